@@ -1,0 +1,116 @@
+"""Frames from and to files. OpenCV decodes JPEG and WebP, the quickest way; GDAL decodes the rest, at any depth."""
+
+import warnings
+from os import PathLike
+from pathlib import Path
+
+import cv2
+import numpy as np
+from natsort import natsorted
+from PIL import ExifTags, Image
+from rasterio.enums import ColorInterp, MaskFlags
+from rasterio.io import DatasetReader
+
+from navmatch.errors import InputError, OutputError
+from navmatch.frames import check_size
+from navmatch.imaging import Array
+from navmatch.io.output import replacing
+from navmatch.io.rasters import infrared_band, open_raster, palette_of, reading, visible_bands
+from navmatch.io.text import check_file
+
+SUFFIXES = {".tif", ".tiff", ".jp2", ".png", ".jpg", ".jpeg", ".webp", ".bmp", ".pgm", ".ppm"}
+DEPTHS = {
+    ".png": ("uint8", "uint16"), ".tif": ("uint8", "uint16", "float32"), ".tiff": ("uint8", "uint16", "float32"),
+    ".jpg": ("uint8",), ".jpeg": ("uint8",), ".webp": ("uint8",), ".bmp": ("uint8",),
+}  # fmt: skip
+# EXIF orientation: whether to transpose, then how to flip.
+ORIENTATIONS = {
+    2: (False, 1), 3: (False, -1), 4: (False, 0), 5: (True, None), 6: (True, 1), 7: (True, -1), 8: (True, 0),
+}  # fmt: skip
+
+
+def read_image(path: str | PathLike[str]) -> Array:
+    """A frame as H x W, H x W x 3 (RGB) or H x W x 4 (RGBA), upright, in the file's own depth."""
+    path = Path(path)
+    header = read_header(path)
+    if header and header.format in ("JPEG", "MPO", "WEBP"):
+        check_size(str(path), *header.size)
+        image = _decode(path, colour=header.mode in ("RGB", "CMYK"))
+    else:
+        with open_raster(path) as dataset, reading(path):
+            check_size(str(path), dataset.width, dataset.height)
+            image = _pixels(dataset)
+    transposed, flip = ORIENTATIONS.get(orientation(header), (False, None))
+    image = cv2.transpose(image) if transposed else image
+    return image if flip is None else cv2.flip(image, flip)
+
+
+def read_header(path: Path) -> Image.Image | None:
+    """The size and tags of a picture, with no pixels. None for formats that only GDAL knows."""
+    check_file(path)
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(path) as header:
+            # A PNG's own getexif would decode it.
+            header.info["tags"] = tags = Image.Image.getexif(header)
+            header.info["camera_tags"] = tags.get_ifd(ExifTags.IFD.Exif)
+            header.info["gps_tags"] = tags.get_ifd(ExifTags.IFD.GPSInfo)
+            return header
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+        return None
+
+
+def orientation(header: Image.Image | None) -> int:
+    value = header.info["tags"].get(ExifTags.Base.Orientation) if header else None
+    return value if isinstance(value, int) else 1
+
+
+def _decode(path: Path, colour: bool) -> Array:
+    flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION if colour else cv2.IMREAD_UNCHANGED
+    image = cv2.imdecode(np.fromfile(path, np.uint8), flags)
+    if image is None:
+        raise InputError(f"{path}: its pixels cannot be decoded: the file is truncated or damaged")
+    return cv2.cvtColor(image, cv2.COLOR_BGRA2RGBA) if image.shape[2:] == (4,) else image
+
+
+def _pixels(dataset: DatasetReader) -> Array:
+    bands = visible_bands(dataset)
+    planes = dataset.read(bands)
+    planes = np.abs(planes) if np.iscomplexobj(planes) else planes
+    if (palette := palette_of(dataset)) is not None:
+        return palette[planes[0]] if palette[planes[0], 3].min() == 0 else palette[planes[0], :3]
+    planes = planes if planes.dtype in (np.uint8, np.uint16) else planes.astype(np.float32)
+    all_valid = MaskFlags.all_valid in dataset.mask_flag_enums[bands[0] - 1]
+    false_alpha = dataset.colorinterp[-1] == ColorInterp.alpha and infrared_band(dataset) == dataset.count
+    if not all_valid and not false_alpha and not (present := dataset.read_masks(bands).any(axis=0)).all():
+        if planes.dtype == np.float32:
+            planes[:, ~present] = np.nan
+        else:
+            opaque = present * planes.dtype.type(np.iinfo(planes.dtype).max)
+            planes = np.stack([*np.broadcast_to(planes, (3, *present.shape)), opaque])
+    return planes[0] if len(planes) == 1 else cv2.merge(list(planes))
+
+
+def images_in(folder: Path) -> list[Path]:
+    """A folder's pictures, with numbers in their names in numeric order."""
+    if not folder.is_dir():
+        raise InputError(f"{folder}: not a folder")
+    paths = natsorted(path for path in folder.glob("[!.]*") if path.suffix.lower() in SUFFIXES)
+    if not paths:
+        raise InputError(f"{folder}: holds no images")
+    return paths
+
+
+def check_depth(path: Path, dtype: np.dtype[np.generic]) -> None:
+    suitable = [suffix for suffix, depths in DEPTHS.items() if dtype.name in depths]
+    if path.suffix.lower() not in suitable:
+        raise OutputError(f"{path}: a {dtype.name} image needs a name that ends in {', '.join(suitable)}")
+
+
+def write_image(path: Path, image: Array) -> None:
+    """Write grey or RGB pixels in the format that the suffix names."""
+    check_depth(path, image.dtype)
+    encoded, content = cv2.imencode(path.suffix, image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_RGB2BGR))
+    if not encoded:
+        raise OutputError(f"{path}: an image of this size does not fit the format; use .tif")
+    with replacing(path) as partial:
+        partial.write_bytes(content.tobytes())

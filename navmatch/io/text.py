@@ -1,0 +1,45 @@
+"""Whether a file can be read at all, and small text files."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from navmatch.errors import InputError
+from navmatch.io.output import describe
+
+MAX_BYTES = 256 << 20
+
+
+def check_file(path: Path) -> None:
+    """Name the plain reasons for which a file cannot be read."""
+    try:
+        with path.open("rb") as file:
+            if not file.read(1):
+                raise InputError(f"{path}: the file is empty")
+    except OSError as error:
+        raise InputError(f"{path}: {describe(error)}") from error
+    except ValueError as error:
+        raise InputError(f"{path!r}: not a file name") from error
+
+
+def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
+    try:
+        with path.open("rb") as file:
+            content = file.read(max_bytes + 1) if not path.is_file() or path.stat().st_size <= max_bytes else None
+        if content is None or len(content) > max_bytes:
+            raise InputError(f"{path}: is larger than the limit of {max_bytes >> 20} MB for this kind of file")
+        text = content.decode("utf-8-sig")
+    except OSError as error:
+        raise InputError(f"{path}: {describe(error)}") from error
+    except UnicodeError as error:
+        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from error
+    if not text.strip():
+        raise InputError(f"{path}: the file is empty")
+    return text
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(read_text(path))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: not valid JSON: {error}") from error
