@@ -1,0 +1,1 @@
+"""Two frames to one. `methods` lists the ways."""

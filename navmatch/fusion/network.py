@@ -1,0 +1,24 @@
+"""Fusion by one ONNX network, shipped or the user's own."""
+
+from navmatch.fusion import multifocus
+from navmatch.fusion.methods import Method
+from navmatch.imaging import Array, Picture, contrast_planes
+from navmatch.inference import load_network
+
+INPUTS = {
+    "fusion-grey": lambda picture: picture.filled()[None],
+    "fusion-contrast": lambda picture: contrast_planes(picture.pixels, picture.valid),
+}
+
+
+def load(name: str, threads: int | None) -> Method:
+    network = load_network(name, (*INPUTS, multifocus.KIND), threads)
+    if network.kind == multifocus.KIND:
+        return multifocus.load(name, threads)
+    planes = INPUTS[network.kind]
+
+    def fuse(visible: Picture, infrared: Picture) -> Array:
+        width, height = visible.size
+        return network(planes(visible), planes(infrared))[0][0, :height, :width]
+
+    return fuse
