@@ -1,0 +1,200 @@
+"""Frames and a prior in; a `Fix` or a `NoFix` out."""
+
+import logging
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from os import PathLike
+
+import cv2
+import numpy as np
+
+from navmatch.alignment import Alignment
+from navmatch.camera import Camera
+from navmatch.clock import Clock, OutOfTime
+from navmatch.errors import InputError
+from navmatch.frames import MIN_SIDE_PX, Frame, Resized, Source, check_same_view, checked, checked_mask
+from navmatch.fusion.methods import check_name, load_method
+from navmatch.geo import offsets_m
+from navmatch.geometry import Size, centre, jacobian, turn_and_scale
+from navmatch.imaging import Array
+from navmatch.maps import ReferenceMap
+from navmatch.matching import MATCHERS, integrity, plan
+from navmatch.matching.search import Matcher, Proposal, Search, TooLarge
+from navmatch.pose.answer import answer
+from navmatch.pose.level import Levelled, Levelling
+from navmatch.pose.priors import expected_view
+from navmatch.pose.terrain import Terrain
+from navmatch.results import Fix, NoFix, Prior, Reason, check_range
+from navmatch.sensors import Choice, Sensors
+
+METHODS = ("auto", *MATCHERS)
+LATER_SEARCH_NATS = 1.0  # an answer that contradicts a prior needs more evidence
+OUT_OF_TIME = NoFix(Reason.OUT_OF_TIME, "The deadline came before an answer was verified.")
+
+log = logging.getLogger(__name__)
+
+
+class Locator:
+    """Places frames on one map. Use one for each thread; they may share the map. docs/python.md lists the options."""
+
+    def __init__(
+        self,
+        reference: ReferenceMap,
+        method: str = "auto",
+        fusion: str | PathLike[str] = "resnet34-nav",
+        *,
+        camera: Camera | None = None,
+        dem: Terrain | None = None,
+        alignment: Alignment | None = None,
+        map_error_m: float | None = None,
+        deadline_ms: float | None = None,
+        threads: int | None = None,
+        exhaustive: bool = False,
+        fused_only: bool = False,
+    ) -> None:
+        if not isinstance(reference, ReferenceMap):
+            raise InputError(f"reference: must be a map from navmatch.open_map, not {type(reference).__name__}")
+        if method not in METHODS:
+            raise InputError(f"unknown method '{method}'; choose {', '.join(METHODS)}")
+        self.reference, self.camera, self.dem, self.alignment = reference, camera, dem, alignment
+        self.map_error_m = None if map_error_m is None else check_range("map_error", map_error_m, 0, 1e6)
+        self.deadline_ms = None if deadline_ms is None else check_range("deadline_ms", deadline_ms, 1e-3, 1e9)
+        self.threads = None if threads is None else int(check_range("threads", threads, 1, 1024))
+        if self.threads:
+            cv2.setNumThreads(self.threads)  # OpenCV has one pool for the whole process
+        self._method, self._fusion, self._exhaustive, self._fused_only = (
+            method,
+            check_name(fusion),
+            exhaustive,
+            fused_only,
+        )
+        self._matchers = [
+            (name, make(reference, self.threads))
+            for name, makers in MATCHERS.items()
+            for make in makers
+            if method in (name, "auto")
+        ]
+
+    def locate(
+        self,
+        image: Array,
+        infrared: Array | None = None,
+        prior: Prior | None = None,
+        mask: Array | None = None,
+        *,
+        deadline_ms: float | None = None,
+    ) -> Fix | NoFix:
+        """Locate one sensor's frame, or a visible and an infrared frame of one view. Non-zero in `mask` is ignored."""
+        image = checked("image", image, MIN_SIDE_PX)
+        infrared = None if infrared is None else checked("infrared", infrared, MIN_SIDE_PX)
+        fusion = None if infrared is None else load_method(self._fusion, self.threads)
+        prior = self._checked(prior)
+        clock = Clock(self.deadline_ms if deadline_ms is None else check_range("deadline_ms", deadline_ms, 1e-3, 1e9))
+        frames = self.sources(image, infrared, mask)
+        result: Fix | NoFix
+        try:
+            levelling = self.levelling(frames[0].size, prior)
+            view = partial(Levelled, levelling=levelling) if levelling else lambda source: source
+            sensors = Sensors(*frames, view, fusion, self._fused_only, clock, self.threads)
+            result = self._search(sensors, frames[0], prior, levelling, clock)
+        except OutOfTime:
+            result = OUT_OF_TIME
+        log.debug("%s", result)
+        return replace(result, timing_ms=clock.timing())
+
+    def sources(self, image: Array, infrared: Array | None, mask: Array | None) -> tuple[Source, Source | None]:
+        """Both frames in the first one's pixels."""
+        ignore = None if mask is None else checked_mask(mask, image)
+        live = Frame(image, ignore)
+        if infrared is None:
+            return live, None
+        if self.alignment:
+            return live, self.alignment.warp(Frame(infrared, self.alignment.carry(ignore)), live.size)
+        check_same_view(image, infrared, "infrared")
+        return live, Resized(Frame(infrared, ignore), live.size)
+
+    def levelling(self, size: Size, prior: Prior) -> Levelling | None:
+        return self.camera and Levelling(self.camera.resized(size), prior.roll_deg or 0, prior.pitch_deg or 0)
+
+    def _checked(self, prior: Prior | None) -> Prior:
+        if not isinstance(prior, Prior | None):
+            raise InputError(f"prior: must be a navmatch.Prior, not {type(prior).__name__}")
+        if prior and prior.lat is not None and not self.reference.georeferenced:
+            raise InputError(f"{self.reference.path}: has no georeferencing, so a position prior cannot be used")
+        return prior or Prior()
+
+    def _search(
+        self, sensors: Sensors, frame: Source, prior: Prior, levelling: Levelling | None, clock: Clock
+    ) -> Fix | NoFix:
+        size = levelling.size if levelling else frame.size
+        first = plan.first_search(self.reference, *expected_view(prior, levelling, self.dem), size)
+        if isinstance(first, NoFix):
+            return first
+        refusal = integrity.NOT_ON_MAP
+        for name, choice, search, proposal in self._proposals(sensors, first, clock):
+            fitted = integrity.judge(proposal, size)
+            if isinstance(fitted, NoFix):
+                if fitted is integrity.AMBIGUOUS and integrity.is_repeated(proposal):
+                    return fitted  # another frame or matcher could only pick one of the two by chance
+                refusal = fitted if refusal is integrity.NOT_ON_MAP else refusal
+                continue
+            fix = answer(proposal, fitted, frame.size, prior, levelling, self.dem, self.map_error_m)
+            pose = turn_and_scale(jacobian(fitted.plane_from_frame, centre(size)))
+            if missed := plan.contradicted(search, *pose, plan.WIDENING + 1) or _outside_radius(fix, prior):
+                refusal = NoFix(Reason.OUTSIDE_PRIORS, f"The place that fits lies outside the {missed[0]} prior.")
+                continue
+            return replace(
+                fix,
+                method=name,
+                fusion=self._fusion if len(choice.sensors) > 1 else None,
+                sensors=choice.sensors,
+                contradicted_priors=plan.contradicted(first, *pose) + fix.contradicted_priors,
+                priors_from_tags=prior.from_tags,
+            )
+        if refusal is not integrity.NOT_ON_MAP:
+            return refusal
+        if any(area.may_show_ground(clock) for area in first.areas):
+            return refusal if sensors.show_texture else integrity.NO_TEXTURE
+        if prior.lat is None:
+            raise InputError(f"{self.reference.path}: holds no picture: it is all nodata")
+        return NoFix(Reason.NOT_ON_MAP, "The map is all nodata within the radius of the position prior.")
+
+    def _proposals(
+        self, sensors: Sensors, first: Search, clock: Clock
+    ) -> Iterator[tuple[str, Choice, Search, Proposal]]:
+        for search in (first, *plan.later_searches(first, self._exhaustive)):
+            for rank, (name, matcher) in enumerate(self._matchers):
+                if self._method == "auto" and name == "sift" and search.gsd_m is not None:
+                    continue  # under a scale prior it finds nothing that the dense matcher misses
+                try:
+                    for choice, proposal in _tries(
+                        matcher, sensors, search, clock, every_frame=rank == 0 or search is first
+                    ):
+                        extra_nats = 0 if search is first else LATER_SEARCH_NATS
+                        yield name, choice, search, replace(proposal, log_poses=proposal.log_poses + extra_nats)
+                except TooLarge as limit:
+                    if search is first and rank == 0:
+                        advice = "give a position prior, a smaller radius or a scale prior"
+                        raise InputError(
+                            f"{self.reference.path}: one search covers at most {limit}; {advice}"
+                        ) from None
+
+
+def _tries(
+    matcher: Matcher, sensors: Sensors, search: Search, clock: Clock, every_frame: bool
+) -> Iterator[tuple[Choice, Proposal]]:
+    for choice in sensors:
+        yield from ((choice, proposal) for proposal in matcher.propose(choice.source, search, clock))
+        if not every_frame:
+            return
+
+
+def _outside_radius(fix: Fix, prior: Prior) -> tuple[str, ...]:
+    """A position prior is the aircraft's, where that is known."""
+    if prior.radius_m is None:
+        return ()
+    place = fix.camera or fix
+    offset_m = offsets_m(np.array([prior.lon, prior.lat]), np.array([place.lon, place.lat]))
+    return ("position",) if math.hypot(*offset_m) > prior.radius_m else ()

@@ -1,0 +1,126 @@
+"""What a matcher is asked, and what it answers."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from navmatch.clock import Clock
+from navmatch.frames import Source
+from navmatch.geometry import Size, apply, centre, corners, shift, similarity
+from navmatch.imaging import Array
+from navmatch.maps.plane import Plane
+
+MIN_SPAN_PX = 90  # map pixels along the frame's long side, where no scale is given
+MAX_SPAN_MAPS = 2.0
+GLANCE_PX = 16_000
+SAME_POSE_SHARE = 0.09  # of half the frame's diagonal
+
+
+@dataclass(frozen=True, eq=False)
+class Area:
+    """Where on a plane the frame's centre may lie."""
+
+    plane: Plane
+    box_m: Array  # 2 x 2: least and greatest corner
+    centre_m: Array | None = None
+    radius_m: float = math.inf
+
+    def holds(self, points_m: Array, slack_m: float, overhang_m: float) -> Array:
+        """Points may lie `slack_m` past the radius, and `overhang_m` past the edge."""
+        inside = ((points_m >= self.box_m[0] - overhang_m) & (points_m <= self.box_m[1] + overhang_m)).all(axis=-1)
+        if self.centre_m is None:
+            return np.asarray(inside)
+        return np.asarray(inside & (np.linalg.norm(points_m - self.centre_m, axis=-1) <= self.radius_m + slack_m))
+
+    @cached_property
+    def data_boxes_m(self) -> Array:
+        """The parts of the box that may hold data, N x 2 x 2."""
+        boxes = np.clip(self.plane.data_boxes_m, *self.box_m)
+        return boxes[(boxes[:, 1] > boxes[:, 0]).all(axis=1)]
+
+    def may_show_ground(self, clock: Clock) -> bool:
+        """False where a glance finds only nodata. An area too large for a glance is taken to have data."""
+        extent_m = self.box_m[1] - self.box_m[0]
+        if extent_m.max() > GLANCE_PX * self.plane.gsd_m:
+            return True
+        gsd_m = max(self.plane.gsd_m, extent_m.max() / 256)
+        size = tuple(np.maximum(np.ceil(extent_m / gsd_m), 1).astype(int).tolist())
+        return not self.plane.render(shift(*self.box_m[0]) @ similarity(0, gsd_m), size, clock).is_empty
+
+    @property
+    def size_m2(self) -> float:
+        return float((self.data_boxes_m[:, 1] - self.data_boxes_m[:, 0]).prod(axis=1).sum())
+
+
+@dataclass(frozen=True)
+class Search:
+    """The poses to try. An absent heading or scale means any."""
+
+    areas: tuple[Area, ...]
+    heading_deg: float | None = None
+    heading_error_deg: float = 180.0
+    gsd_m: float | None = None
+    scale_error: float = 0.0
+    thorough: bool = True  # else only an answer that stands out is followed up
+
+    def gsd_range_m(self, area: Area, frame_size: Size) -> tuple[float, float]:
+        if self.gsd_m is not None:
+            return self.gsd_m / (1 + self.scale_error), self.gsd_m * (1 + self.scale_error)
+        per_map_px = area.plane.gsd_m / max(frame_size)
+        return MIN_SPAN_PX * per_map_px, max(MAX_SPAN_MAPS * max(area.plane.sheet.size), MIN_SPAN_PX) * per_map_px
+
+    def log_poses(self, frame_size: Size, step: float) -> float:
+        """The log of the number of distinct poses, where poses differ by `step` of the frame's long side."""
+        turns = 1 + math.radians(2 * self.heading_error_deg if self.heading_deg is not None else 360) / (4 * step)
+        poses = 0.0
+        for area in self.areas:
+            low_m, high_m = self.gsd_range_m(area, frame_size)
+            places = area.size_m2 / (2 * step * max(frame_size)) ** 2 * (low_m**-2 - high_m**-2) / 2 / (4 * step)
+            poses += 1 + places + area.size_m2 / (2 * step * max(frame_size) * high_m) ** 2
+        return math.log(turns * poses)
+
+
+class TooLarge(Exception):  # noqa: N818 (the locator tries another matcher, or words the error)
+    """The search is past a matcher's limit, which the message names."""
+
+
+@dataclass(frozen=True, eq=False)
+class Proposal:
+    """A matcher's best place for the frame, and how strongly the images speak for it.
+
+    Evidence is in nats: minus the log of the chance that one pose at an unrelated place fits as well.
+    """
+
+    area: Area
+    frame_px: Array  # N x 2
+    plane_m: Array  # N x 2
+    unguided: int  # how many pairs, from the first on, were not chosen for agreeing with the pose
+    plane_from_frame: Array  # near enough to tell inliers from outliers
+    tolerance_m: float
+    evidence: float = 0.0
+    rival_evidence: float = 0.0  # of the best pose at another place
+    log_poses: float = 0.0
+
+
+def same_pose(
+    area: Area, plane_from_frame: Array, other_area: Area, other: Array, size: Size, slack: float = 1.0
+) -> bool:
+    """Whether two poses put the frame on the same ground, also where they lie on overlapping sheets."""
+    points = (corners(size) + centre(size)) / 2
+    ours, theirs = apply(plane_from_frame, points), area.plane.from_other(other_area.plane, apply(other, points))
+    return bool(np.hypot(*(ours - theirs).T).max() < slack * SAME_POSE_SHARE * np.hypot(*(ours[0] - ours[2])))
+
+
+def best_with_rival(proposals: Sequence[Proposal], size: Size) -> Proposal:
+    best, *others = sorted(proposals, key=lambda proposal: -proposal.evidence)
+    rivals = (p for p in others if not same_pose(best.area, best.plane_from_frame, p.area, p.plane_from_frame, size))
+    return replace(best, rival_evidence=next((rival.evidence for rival in rivals), 0.0))
+
+
+class Matcher(Protocol):
+    def propose(self, source: Source, search: Search, clock: Clock) -> Iterator[Proposal]:
+        """Proposals, cheapest first. The caller stops at the first that passes the integrity check."""

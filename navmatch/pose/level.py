@@ -1,0 +1,92 @@
+"""A frame as a camera without distortion, looking straight down from the same place, would have seen it."""
+
+import math
+
+import cv2
+import numpy as np
+
+from navmatch.camera import Camera, rotation
+from navmatch.errors import InputError
+from navmatch.frames import Source
+from navmatch.geometry import Size, apply, bounds, centre, grid, zoom
+from navmatch.imaging import Array, Picture
+
+MAX_TILT_DEG = 65  # of the frame's centre
+MAX_REACH = 1.35  # heights, from the ground under the frame's centre; further off, ground is too coarse to match
+
+
+class TooSteepError(InputError):
+    """The camera looks too near the horizon. In flight that passes, so the tracker only skips the frame."""
+
+
+class Levelling:
+    """The top of the level view is the aircraft's heading. `rays_from_view` gives forward, right and down."""
+
+    def __init__(self, camera: Camera, roll_deg: float, pitch_deg: float) -> None:
+        self.camera, self.level_from_body = camera, rotation(0, pitch_deg, roll_deg)
+        axis = self.level_from_body @ camera.rays(centre(camera.size))[0]
+        cos_tilt = axis[2] / np.linalg.norm(axis)
+        if cos_tilt < math.cos(math.radians(MAX_TILT_DEG)):
+            tilt_deg = math.degrees(math.acos(cos_tilt))
+            raise TooSteepError(
+                f"the camera looks {tilt_deg:.0f} degrees from straight down, and the limit is {MAX_TILT_DEG}"
+            )
+        self.focal_px = camera.focal_px * cos_tilt**1.5  # keeps the scale at the frame's centre
+        points = grid(camera.size, 9).reshape(9, 9, 2)
+        rays = self._rays(np.vstack([points[0], points[1:, -1], points[-1, -2::-1], points[-2:0:-1, 0]]))
+        middle = axis[:2] / axis[2]
+        ground = np.clip(rays[:, :2] / np.maximum(rays[:, 2:], 0.02), middle - MAX_REACH, middle + MAX_REACH)
+        (back, left), (ahead, right) = bounds(ground)
+        self.size: Size = round((right - left) * self.focal_px), round((ahead - back) * self.focal_px)
+        step = 1 / self.focal_px
+        self.rays_from_view = np.array([[0, -step, ahead - step / 2], [step, 0, left + step / 2], [0, 0, 1]])
+        self.outline_px = apply(np.linalg.inv(self.rays_from_view), ground)
+
+    @property
+    def offset(self) -> Array:
+        """The view's centre, in heights forward and right of the aircraft."""
+        return apply(self.rays_from_view, centre(self.size))
+
+    def body_rays(self, view_px: Array) -> Array:
+        return np.column_stack([apply(self.rays_from_view, view_px), np.ones(len(view_px))]) @ self.level_from_body
+
+    def view_px(self, frame_px: Array) -> Array:
+        rays = self._rays(frame_px)
+        return apply(np.linalg.inv(self.rays_from_view), rays[:, :2] / rays[:, 2:])
+
+    def frame_px(self, view_px: Array) -> Array:
+        return self.camera.pixels(self.body_rays(view_px))
+
+    def view_from_frame(self) -> Array:
+        """The nearest homography; exact where the lens has no distortion."""
+        points = (
+            (grid(self.camera.size, 7) + centre(self.camera.size)) / 2
+            if self.camera.fisheye
+            else grid(self.camera.size, 7)
+        )
+        points = points[self._rays(points)[:, 2] > 0.2]
+        return np.asarray(cv2.findHomography(points, self.view_px(points))[0])
+
+    def _rays(self, frame_px: Array) -> Array:
+        rays = self.camera.rays(frame_px) @ self.level_from_body.T
+        return rays / np.linalg.norm(rays, axis=1, keepdims=True)
+
+
+class Levelled(Source):
+    def __init__(self, source: Source, levelling: Levelling) -> None:
+        super().__init__(levelling.size)
+        self._source, self._levelling = source, levelling
+        self.coverage = min(1.0, cv2.contourArea(levelling.outline_px.astype(np.float32)) / math.prod(self.size))
+
+    def _make(self, size: Size) -> Picture:
+        view_from_picture = zoom(*np.divide(self.size, size))
+        picture = self._source.scaled(min(1.0, 1.2 / view_from_picture[0, 0]))
+        rays_from_picture = self._levelling.level_from_body.T @ self._levelling.rays_from_view @ view_from_picture
+        xs, ys = self._levelling.camera.maps(rays_from_picture, size)
+        (x_factor, _, x_shift), (_, y_factor, y_shift), _ = zoom(*np.divide(picture.size, self._source.size)).tolist()
+        maps = xs * x_factor + x_shift, ys * y_factor + y_shift
+        pixels = cv2.remap(picture.with_nan(), *maps, cv2.INTER_CUBIC, borderValue=math.nan)
+        # Past the frame's edge, a lens polynomial folds back and would show the frame a second time.
+        outline = np.rint(apply(np.linalg.inv(view_from_picture), self._levelling.outline_px)).astype(np.int32)
+        pixels[cv2.fillPoly(np.zeros(size[::-1], np.uint8), [outline], 1) == 0] = np.nan
+        return Picture.of(pixels)
