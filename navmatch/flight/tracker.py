@@ -1,0 +1,209 @@
+"""Frames with times in; a filtered position and velocity out."""
+
+import math
+from dataclasses import dataclass, replace
+from time import perf_counter
+
+import numpy as np
+
+from navmatch.errors import InputError
+from navmatch.flight.freeze import Freezes
+from navmatch.flight.odometry import Step, View, step_between
+from navmatch.flight.points import TrackPoint
+from navmatch.flight.track import Sighting, Track
+from navmatch.flight.widening import PATCH_SPANS, Look, looks
+from navmatch.frames import MIN_SIDE_PX, checked
+from navmatch.geo import moved, wrap_lon
+from navmatch.imaging import Array
+from navmatch.locator import Locator
+from navmatch.matching.dense import usual_factor
+from navmatch.matching.texture import has_texture
+from navmatch.pose.level import TooSteepError
+from navmatch.results import Fix, NoFix, Prior, Reason, check_range
+
+__all__ = ["TrackPoint", "Tracker"]
+
+MIN_RADIUS_SPANS = 0.25
+LOST_SIGMA_SPANS = 0.25
+CANDIDATE_FRAMES = 3  # without a second fix, before a first one is forgotten
+OFF_MAP_LOOKS = 200  # passed over within one frame
+
+
+@dataclass(frozen=True, eq=False)
+class Moment:
+    time_s: float
+    image: Array
+    infrared: Array | None
+    mask: Array | None
+    prior: Prior
+
+
+class Tracker:
+    """Follows one aircraft. A track begins, or jumps, only when successive frames agree, so one false fix is never
+    reported. `start` is what is known at the first frame; `acceleration_m_s2` is how hard the aircraft manoeuvres."""
+
+    def __init__(
+        self, locator: Locator, start: Prior | None = None, *, acceleration_m_s2: float = 4.0, max_coast_s: float = 30.0
+    ) -> None:
+        if not locator.reference.georeferenced:
+            raise InputError(f"{locator.reference.path}: has no georeferencing, which tracking needs")
+        self.locator, self._start = locator, start or Prior()
+        self._acceleration_m_s2 = check_range("acceleration_m_s2", acceleration_m_s2, 1e-3, 1e3)
+        self._max_coast_s = check_range("max_coast_s", max_coast_s, 0, 1e6)
+        self._track: Track | None = None
+        self._candidate: Track | None = None
+        self._previous: Moment | None = None
+        self._time_s, self._resets, self._candidate_misses, self._heading_bias_deg = -math.inf, 0, 0, 0.0
+        self._freezes, self._looks = Freezes(), looks()
+
+    def update(
+        self,
+        time_s: float,
+        image: Array | None,
+        infrared: Array | None = None,
+        prior: Prior | None = None,
+        mask: Array | None = None,
+    ) -> TrackPoint:
+        """`time_s` is the exposure's; `prior` is the telemetry then. A frame that was lost or is corrupt is None."""
+        started_s = perf_counter()
+        if check_range("time_s", time_s, -1e12, 1e12) <= self._time_s:
+            raise InputError(f"time runs backwards or stands still: {time_s:.3f} s follows {self._time_s:.3f} s")
+        moment = self._moment(float(time_s), image, infrared, mask, prior or Prior())
+        self._time_s = float(time_s)
+        result: Fix | NoFix | None = None
+        reason = "no_frame" if image is None and infrared is None else "frozen"
+        try:
+            result = moment and self._search(moment)
+        except TooSteepError:
+            moment, reason = None, "too_steep"
+        sighting = self._sighting(result, moment) if result and moment else None
+        accepted = self._absorb(sighting, moment, started_s)
+        reason = "unconfirmed" if sighting else reason if result is None else str(result.reason)  # type: ignore[union-attr]
+        self._previous = moment and replace(moment, image=moment.image.copy(), infrared=_copy(moment.infrared))
+        point = self._point(sighting.fix if accepted and sighting else None, reason)
+        return replace(point, time_ms=round(1000 * (perf_counter() - started_s), 2))
+
+    def _moment(
+        self, time_s: float, image: Array | None, infrared: Array | None, mask: Array | None, prior: Prior
+    ) -> Moment | None:
+        image, infrared = (
+            None if each is None else checked(name, each, MIN_SIDE_PX)
+            for name, each in (("image", image), ("infrared", infrared))
+        )
+        track = self._track
+        moving = (
+            track is not None
+            and np.hypot(*track.estimate.velocity) * (time_s - self._time_s) > 0.004 * track.last.span_m
+        )
+        image, infrared = self._freezes.fresh((image, infrared), bool(moving))
+        if image is None and infrared is not None and not self.locator.alignment:
+            image, infrared = infrared, None
+        return None if image is None else Moment(time_s, image, infrared, mask, prior)
+
+    def _search(self, moment: Moment) -> Fix | NoFix:
+        guide = self._candidate or self._track
+        if guide is None:
+            return self._locate(moment, self._first_prior(moment.prior))
+        guide = guide.advanced(moment.time_s)
+        for _ in range(OFF_MAP_LOOKS):
+            look = Look(np.zeros(2), None) if self._candidate else next(self._looks)
+            result = self._locate(moment, self._prior(guide, look, moment.prior))
+            if result or result.reason != Reason.OUTSIDE_PRIORS or not look.offset.any():
+                break
+        if not result and result.reason == Reason.NO_TEXTURE:
+            self._looks = looks()  # a blank frame has ruled nothing out
+        return result
+
+    def _locate(self, moment: Moment, prior: Prior) -> Fix | NoFix:
+        return self.locator.locate(moment.image, moment.infrared, prior, moment.mask)
+
+    def _first_prior(self, telemetry: Prior) -> Prior:
+        defaults = vars(Prior())
+        known = {name: value for name, value in vars(telemetry).items() if value != defaults[name]}
+        position = {"lat", "lon", "radius_m"} if self._start.lat is not None else set()
+        return replace(self._start, **{name: value for name, value in known.items() if name not in position})
+
+    def _prior(self, guide: Track, look: Look, telemetry: Prior) -> Prior:
+        """The telemetry's position is left out: an autopilot that takes our fixes only repeats them."""
+        patch_m = PATCH_SPANS * guide.last.span_m
+        radius_m = min(patch_m, max(guide.gate_m, MIN_RADIUS_SPANS * guide.last.span_m, (look.radius or 0) * patch_m))
+        lon, lat = moved(guide.estimate.lon_lat, look.offset * patch_m).tolist()
+        heading_deg = None if look.any_heading else guide.heading_deg
+        if telemetry.heading_deg is not None and not look.any_scale:
+            heading_deg = (telemetry.heading_deg + self._heading_bias_deg) % 360
+        prior = replace(telemetry, lat=lat, lon=wrap_lon(lon), radius_m=radius_m, heading_deg=heading_deg)
+        if telemetry.gsd_m is None and not (telemetry.height_m and self.locator.camera):
+            prior = replace(prior, gsd_m=guide.gsd_m)
+        return replace(prior, scale_error=max(prior.scale_error, 0.6)) if look.any_scale else prior
+
+    def _sighting(self, fix: Fix, moment: Moment) -> Sighting:
+        levelling = self.locator.levelling((moment.image.shape[1], moment.image.shape[0]), moment.prior)
+        return Sighting.of(fix, max(moment.image.shape[:2]), levelling and levelling.focal_px)
+
+    def _absorb(self, sighting: Sighting | None, moment: Moment | None, started_s: float) -> bool:
+        """Advance the track and the candidate. Motion between frames is measured only where no fix settles it."""
+        now_s = self._time_s
+        track = self._track and self._track.advanced(now_s)
+        candidate = None
+        if not (track and sighting and track.admits(sighting) and track.vouches):
+            step = self._step(moment, started_s) if self._candidate or not self._lost(track) else None
+            track, candidate = (each and each.advanced(now_s, step) for each in (self._track, self._candidate))
+        for each in (track, candidate):
+            if each and sighting and moment and each.admits(sighting) and each.vouches:
+                self._resets += each is candidate and track is not None and not track.admits(sighting)
+                self._track, self._candidate, self._looks = each.joined(sighting), None, looks()
+                if moment.prior.heading_deg is not None:
+                    self._heading_bias_deg = sighting.heading_deg - moment.prior.heading_deg
+                return True
+        self._track = track and track.missed()
+        self._candidate_misses = 0 if sighting else self._candidate_misses + 1
+        if sighting and candidate and candidate.admits(sighting):
+            self._candidate = candidate.joined(sighting)
+        elif sighting:
+            self._candidate = Track.begun(now_s, sighting, self._acceleration_m_s2)
+        else:
+            keep = candidate and self._candidate_misses < (CANDIDATE_FRAMES if self._lost(track) else 1)
+            self._candidate = candidate.missed() if candidate and keep else None
+        return False
+
+    def _step(self, moment: Moment | None, started_s: float) -> Step | None:
+        if moment is None or self._previous is None:
+            return None
+        views = [self._view(each) for each in (self._previous, moment)]
+        headings = moment.prior.heading_deg, self._previous.prior.heading_deg
+        turn_deg = 0.0 if headings[0] is None or headings[1] is None else headings[0] - headings[1]
+        left_ms = self.locator.deadline_ms and max(1e-3, self.locator.deadline_ms - 1000 * (perf_counter() - started_s))
+        return views[0] and views[1] and step_between(views[0], views[1], turn_deg, self.locator.threads, left_ms)
+
+    def _view(self, moment: Moment) -> View | None:
+        for frame in self.locator.sources(moment.image, moment.infrared, moment.mask):
+            if frame and has_texture(frame.scaled(usual_factor(frame))):
+                return View.of(frame, self.locator.levelling(frame.size, moment.prior), moment.prior.attitude_error_deg)
+        return None
+
+    def _lost(self, track: Track | None) -> bool:
+        if track is None or self._time_s - track.fixed_s > self._max_coast_s:
+            return True
+        return track.estimate.sigma_m > LOST_SIGMA_SPANS * track.last.span_m
+
+    def _point(self, fix: Fix | None, reason: str) -> TrackPoint:
+        track = self._track
+        # Two fixes in a row elsewhere outweigh a prediction, though they do not yet make a track.
+        if track is None or (not fix and (self._lost(track) or (self._candidate and self._candidate.in_a_row > 1))):
+            return TrackPoint(time_s=self._time_s, state="lost", reason=reason, resets=self._resets)
+        return TrackPoint(
+            time_s=self._time_s,
+            state="fixed" if fix else "coasting",
+            reason=None if fix else reason,
+            map_error_m=track.last.fix.map_error_m,
+            heading_deg=track.heading_deg,
+            height_m=track.last.fix.camera and track.last.fix.camera.height_m,
+            since_fix_s=self._time_s - track.fixed_s,
+            resets=self._resets,
+            fix=fix,
+        ).placed(track.estimate)
+
+
+def _copy(image: Array | None) -> Array | None:
+    """The caller may fill the same buffer with the next frame."""
+    return None if image is None else image.copy()
