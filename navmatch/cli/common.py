@@ -1,0 +1,56 @@
+"""Output that several commands share."""
+
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+Item = TypeVar("Item")
+
+
+@contextmanager
+def warnings_as_lines() -> Iterator[None]:
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("navmatch: %(message)s"))
+    logging.getLogger("navmatch").addHandler(handler)
+    try:
+        yield
+    finally:
+        logging.getLogger("navmatch").removeHandler(handler)
+
+
+def progress() -> "Progress":
+    """A progress bar on standard error, shown only on a terminal."""
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    console = Console(stderr=True)
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    return Progress(*columns, console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal)
+
+
+def with_progress(items: Iterable[Item], description: str, total: int | None, printed: bool = False) -> Iterator[Item]:
+    """`printed` items show their own progress where they go to the terminal too."""
+    if not click.get_text_stream("stderr").isatty() or (printed and click.get_text_stream("stdout").isatty()):
+        yield from items
+        return
+    with progress() as bar:
+        yield from bar.track(items, total, description=description)
+
+
+def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    table = Table(*header, title=title, title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False)
+    for row in rows:
+        table.add_row(*map(str, row))
+    console = Console(markup=False, highlight=False, emoji=False)
+    console.width = console.width if console.is_terminal else 240
+    console.print(table)

@@ -1,0 +1,1 @@
+"""Experiments, metrics, reports, pictures and simulation."""

@@ -1,0 +1,127 @@
+"""What a map covers, and where it can be navigated by."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from navmatch.clock import Clock
+from navmatch.geo import wrap_lon
+from navmatch.geometry import bounds, box_corners, shift, similarity
+from navmatch.imaging import Array, Picture
+from navmatch.maps import ReferenceMap
+from navmatch.maps.plane import Plane
+from navmatch.matching.features import edge_field, pooled
+from navmatch.matching.pyramid import FRAME_PX
+from navmatch.matching.texture import has_texture
+
+GAP, POOR, FAIR, GOOD = range(4)
+GRADES = ("no data", "too little texture", "repetitive or one-way", "distinct")
+MAX_CELLS = 2500  # graded in all; a larger map is sampled
+REPEATS = 0.55  # a frame's correlation with the ground beside it, against that with itself
+SHOWN_PLANES = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """A plane in cells of `step_m`, each graded by the frame at its centre."""
+
+    plane: Plane
+    box_m: Array
+    step_m: float
+    span_m: float
+    grades: Array
+
+    def grade_cells(self) -> Iterator[None]:
+        for row, column in np.ndindex(self.grades.shape):
+            middle_m = self.box_m[0] + (np.array([column, row]) + 0.5) * self.step_m
+            middle_m = np.minimum(middle_m, np.maximum(self.box_m[1] - self.span_m / 4, self.box_m.mean(axis=0)))
+            boxes = self.plane.data_boxes_m
+            if ((boxes[:, 0] < middle_m) & (middle_m < boxes[:, 1])).all(axis=1).any():
+                view = shift(*middle_m) @ similarity(0, self.span_m / FRAME_PX) @ shift(-FRAME_PX / 2, -FRAME_PX / 2)
+                self.grades[row, column] = grade(self.plane.render(view, (FRAME_PX, FRAME_PX), Clock()))
+            yield
+
+
+def plan_surveys(reference: ReferenceMap, span_m: float | None) -> list[Survey]:
+    boxes = [plane.box_m(plane.zone_px) for plane in reference.planes]
+    spans_m = [span_m or min(256, max(plane.sheet.size) / 2) * plane.gsd_m for plane in reference.planes]
+    wanted = sum(np.prod((box[1] - box[0]) / (span / 2)) for box, span in zip(boxes, spans_m, strict=True))
+    thinning, surveys = max(1.0, math.sqrt(wanted / MAX_CELLS)), []
+    for plane, box, span in zip(reference.planes, boxes, spans_m, strict=True):
+        step_m = thinning * span / 2
+        shape = np.maximum(np.round((box[1] - box[0]) / step_m), 1).astype(int)[::-1]
+        surveys.append(Survey(plane, box, step_m, span, np.full(shape, GAP)))
+    return surveys
+
+
+def grade(picture: Picture) -> int:
+    if picture.valid is not None and not picture.valid[FRAME_PX // 2, FRAME_PX // 2]:
+        return GAP
+    if not has_texture(picture):
+        return POOR
+    cells = pooled(edge_field(picture), picture, 3)
+    reach = len(cells) // 4
+    surface = cv2.matchTemplate(cells, cells[reach:-reach, reach:-reach], cv2.TM_CCORR)
+    aside = np.hypot(*np.mgrid[-reach : reach + 1, -reach : reach + 1]) > 3
+    return FAIR if surface[aside].max() > REPEATS * surface[reach, reach] else GOOD
+
+
+def describe_map(reference: ReferenceMap, surveys: list[Survey]) -> dict[str, Any]:
+    areas = np.zeros(len(GRADES))
+    for survey in surveys:
+        counts = np.bincount(survey.grades.ravel(), minlength=len(GRADES))
+        areas += counts / counts.sum() * np.prod(survey.box_m[1] - survey.box_m[0])
+    gsds_m, placed = [plane.gsd_m for plane in reference.planes], reference.georeferenced
+    return {
+        "sheets": [{"size_px": sheet.size, "files": len(sheet.data_boxes)} for sheet in reference.sheets],
+        "extent_deg": _extent(reference) if placed else None,
+        "gsd_m": [min(gsds_m), max(gsds_m)] if placed else None,
+        "area_km2": areas[1:].sum() / 1e6 if placed else None,
+        "gap_share": areas[GAP] / areas.sum(),
+        "shares": dict(zip(GRADES[1:], (areas[1:] / (areas[1:].sum() or 1)).tolist(), strict=True)),
+    }
+
+
+def _extent(reference: ReferenceMap) -> dict[str, float]:
+    """West is greater than east across the antimeridian."""
+    points = np.vstack([plane.lon_lat(box_corners(plane.box_m(plane.zone_px))) for plane in reference.planes])
+    points = points[np.isfinite(points).all(axis=1)]
+    turns = [bounds(np.column_stack([wrap_lon(points[:, 0], around), points[:, 1]])) for around in (0, 180)]
+    (west, south), (east, north) = min(turns, key=lambda box: round(box[1, 0] - box[0, 0], 6)).tolist()
+    return {"west": wrap_lon(west), "south": south, "east": wrap_lon(east), "north": north}
+
+
+def plot_surveys(path: Path, surveys: list[Survey]) -> None:
+    from matplotlib.colors import ListedColormap
+    from matplotlib.figure import Figure
+    from matplotlib.patches import Patch
+
+    from navmatch.evaluation.plots import BLUE, ORANGE, draw_map, save
+
+    colours = ("#f3e9e0", "#c1272d", ORANGE, BLUE)
+    shown = sorted(surveys, key=lambda survey: -survey.grades.size)[:SHOWN_PLANES]
+    columns = math.ceil(math.sqrt(len(shown)))
+    figure = Figure((7 + 2 * columns, 6 + 2 * math.ceil(len(shown) / columns)), layout="constrained")
+    for place, survey in enumerate(shown, 1):
+        axes = figure.add_subplot(math.ceil(len(shown) / columns), columns, place)
+        draw_map(axes, survey.plane, survey.box_m)
+        (left, top), (right, bottom) = (
+            survey.box_m[0],
+            survey.box_m[0] + np.multiply(survey.grades.shape[::-1], survey.step_m),
+        )
+        layer = np.ma.masked_equal(survey.grades, GAP)
+        axes.imshow(layer, cmap=ListedColormap(colours), vmin=0, vmax=3, alpha=0.35, extent=(left, right, bottom, top))
+        axes.set(xlim=survey.box_m[:, 0], ylim=survey.box_m[::-1, 1])
+        if survey.plane.sheet.georeference:
+            lon, lat = survey.plane.middle_lon_lat
+            axes.set_title(f"around {lat:.4f}, {wrap_lon(lon):.4f}; frames of {survey.span_m:.0f} m", fontsize=10)
+    patches = [Patch(color=colour, alpha=0.6, label=name) for colour, name in zip(colours, GRADES, strict=True)]
+    figure.legend(handles=patches, loc="outside lower center", ncols=4)
+    if len(shown) < len(surveys):
+        figure.suptitle(f"The {len(shown)} largest of {len(surveys)} parts")
+    save(figure, path)
