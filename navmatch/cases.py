@@ -93,7 +93,7 @@ def forget_files() -> None:
     _shared_terrain.cache_clear()
 
 
-def given_priors(options: dict[str, Any]) -> dict[str, float]:
+def given_priors(options: dict[str, Any]) -> dict[str, Any]:
     return {name: options[column] for column, name in PRIORS.items() if options.get(column) is not None}
 
 

@@ -130,6 +130,7 @@ class Frame(Source):
     def __init__(self, image: Array, ignore: Array | None = None, find_borders: bool = True) -> None:
         super().__init__((image.shape[1], image.shape[0]))
         self._image, self._ignore = image, ignore
+        self.in_colour = image.ndim == 3
         self._find_borders = find_borders and image.dtype == np.uint8
         self._bases: dict[int, Array] = {}
 
@@ -170,6 +171,8 @@ class Warped(Source):
     def __init__(self, source: Source, source_from_view: Array, size: Size) -> None:
         super().__init__(size)
         self._source, self._source_from_view = source, source_from_view
+        covered = math.prod(source.size) / scale_at(source_from_view, centre(size)) ** 2 / math.prod(size)
+        self.coverage = min(1.0, max(covered, 0.2))
 
     def _make(self, size: Size) -> Picture:
         source_from_picture = self._source_from_view @ zoom(*np.divide(self.size, size))

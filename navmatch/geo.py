@@ -37,7 +37,10 @@ def moved(origin: Array, east_north_m: Array) -> Array:
     east, north = np.reshape(east_north_m, (-1, 2)).T
     start = np.broadcast_to(origin, (len(east), 2))
     lon, lat, _ = WGS84.fwd(
-        *start.T.tolist(), np.degrees(np.arctan2(east, north)).tolist(), np.hypot(east, north).tolist()
+        start[:, 0].tolist(),
+        start[:, 1].tolist(),
+        np.degrees(np.arctan2(east, north)).tolist(),
+        np.hypot(east, north).tolist(),
     )
     return np.array([lon, lat]).T.reshape(np.shape(east_north_m))
 

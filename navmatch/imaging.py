@@ -36,7 +36,7 @@ class Picture:
         if self.valid is None:
             return self.pixels
         weight = self.valid.astype(np.float32)
-        guess = np.float32(self.pixels[self.valid].mean() if self.valid.any() else 0)
+        guess: Array = np.array(self.pixels[self.valid].mean() if self.valid.any() else 0, np.float32)
         for sigma_px in (BROAD_SIGMA_PX, 2):
             guess = (smooth(self.pixels * weight, sigma_px) + 0.02 * guess) / (smooth(weight, sigma_px) + 0.02)
         return np.where(self.valid, self.pixels, guess)
@@ -75,6 +75,11 @@ def warp(image: Array, image_from_view: Array, size: tuple[int, int]) -> Array:
     return cv2.warpPerspective(image, image_from_view, size, flags=flags, borderValue=float("nan"))
 
 
+def magnitude(dx: Array, dy: Array) -> Array:
+    """OpenCV's own differs in the last bit with an array's address, and so from run to run."""
+    return np.sqrt(dx * dx + dy * dy)
+
+
 def smooth(image: Array, sigma_px: float) -> Array:
     """A near-Gaussian blur whose cost does not depend on its width."""
     side = int(np.sqrt(6 * sigma_px**2 + 1)) | 1
@@ -92,7 +97,7 @@ def local_contrast(image: Array, sigma_px: float = BROAD_SIGMA_PX, valid: Array 
         level = cv2.mean(image)[0]
     else:
         weight = valid.astype(np.float32)
-        share = smooth(weight, sigma_px) + np.float32(1e-6)
+        share = np.maximum(smooth(weight, sigma_px), np.float32(1e-6))
         known = image * weight
         detail = known - weight * smooth(known, sigma_px) / share
         power = smooth(detail * detail, sigma_px) / share
@@ -137,10 +142,11 @@ def to_bytes(image: Array) -> Array:
 
 def margins(image: Array, level: float) -> Array | None:
     """Where areas no brighter than `level` reach in from the image's edge: black borders and collars."""
-    if not any((edge <= level).any() for edge in (image[0], image[-1], image[:, 0], image[:, -1])):
+    rims = image[:4], image[-4:], image[:, :4], image[:, -4:]
+    if all((rim > level).all() for rim in rims) or not (dark := image <= level).any():
         return None
-    flat = cv2.morphologyEx((image <= level).view(np.uint8), cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))
-    outside = np.pad(flat, 1, constant_values=1)
-    cv2.floodFill(outside, None, (0, 0), 2)  # type: ignore[call-overload]
-    found = (outside[1:-1, 1:-1] == 2).view(np.uint8)
+    flat = cv2.morphologyEx(dark.view(np.uint8), cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))
+    outside = np.pad(flat | np.isnan(image), 1, constant_values=1)
+    cv2.floodFill(outside, None, (0, 0), 2)
+    found = flat & (outside[1:-1, 1:-1] == 2)
     return cv2.dilate(found, np.ones((5, 5), np.uint8)).view(bool) if found.any() else None

@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from os import PathLike
 
 import cv2
@@ -21,15 +22,16 @@ from navmatch.geometry import Size, centre, jacobian, turn_and_scale
 from navmatch.imaging import Array
 from navmatch.maps import ReferenceMap
 from navmatch.matching import MATCHERS, integrity, plan
-from navmatch.matching.search import Matcher, Proposal, Search, TooLarge
+from navmatch.matching.search import Proposal, Search, TooLarge
 from navmatch.pose.answer import answer
 from navmatch.pose.level import Levelled, Levelling
 from navmatch.pose.priors import expected_view
 from navmatch.pose.terrain import Terrain
 from navmatch.results import Fix, NoFix, Prior, Reason, check_range
-from navmatch.sensors import Choice, Sensors
+from navmatch.sensors import Choice, Order, Sensors
 
 METHODS = ("auto", *MATCHERS)
+DEFAULT_FUSION = "resnet34-nav"
 LATER_SEARCH_NATS = 1.0  # an answer that contradicts a prior needs more evidence
 OUT_OF_TIME = NoFix(Reason.OUT_OF_TIME, "The deadline came before an answer was verified.")
 
@@ -43,7 +45,7 @@ class Locator:
         self,
         reference: ReferenceMap,
         method: str = "auto",
-        fusion: str | PathLike[str] = "resnet34-nav",
+        fusion: str | PathLike[str] = DEFAULT_FUSION,
         *,
         camera: Camera | None = None,
         dem: Terrain | None = None,
@@ -64,12 +66,9 @@ class Locator:
         self.threads = None if threads is None else int(check_range("threads", threads, 1, 1024))
         if self.threads:
             cv2.setNumThreads(self.threads)  # OpenCV has one pool for the whole process
-        self._method, self._fusion, self._exhaustive, self._fused_only = (
-            method,
-            check_name(fusion),
-            exhaustive,
-            fused_only,
-        )
+        self._method, self._fusion, self._exhaustive = method, check_name(fusion), exhaustive
+        chosen = method != "auto" or self._fusion != DEFAULT_FUSION
+        self._order = Order.FUSED_ONLY if fused_only else Order.FUSED_FIRST if chosen else Order.CHEAPEST_FIRST
         self._matchers = [
             (name, make(reference, self.threads))
             for name, makers in MATCHERS.items()
@@ -97,7 +96,7 @@ class Locator:
         try:
             levelling = self.levelling(frames[0].size, prior)
             view = partial(Levelled, levelling=levelling) if levelling else lambda source: source
-            sensors = Sensors(*frames, view, fusion, self._fused_only, clock, self.threads)
+            sensors = Sensors(*frames, view, fusion, self._order, clock, self.threads)
             result = self._search(sensors, frames[0], prior, levelling, clock)
         except OutOfTime:
             result = OUT_OF_TIME
@@ -116,7 +115,7 @@ class Locator:
         return live, Resized(Frame(infrared, ignore), live.size)
 
     def levelling(self, size: Size, prior: Prior) -> Levelling | None:
-        return self.camera and Levelling(self.camera.resized(size), prior.roll_deg or 0, prior.pitch_deg or 0)
+        return Levelling(self.camera.resized(size), prior.roll_deg or 0, prior.pitch_deg or 0) if self.camera else None
 
     def _checked(self, prior: Prior | None) -> Prior:
         if not isinstance(prior, Prior | None):
@@ -166,29 +165,23 @@ class Locator:
     ) -> Iterator[tuple[str, Choice, Search, Proposal]]:
         for search in (first, *plan.later_searches(first, self._exhaustive)):
             for rank, (name, matcher) in enumerate(self._matchers):
-                if self._method == "auto" and name == "sift" and search.gsd_m is not None:
-                    continue  # under a scale prior it finds nothing that the dense matcher misses
+                if rank and name == "sift" and search.gsd_m is not None and not (search is first and sensors.in_colour):
+                    continue  # keypoints add to the dense matcher only on visible frames
                 try:
-                    for choice, proposal in _tries(
-                        matcher, sensors, search, clock, every_frame=rank == 0 or search is first
+                    for choice in (
+                        sensors
+                        if search is first and rank == 0
+                        else islice(sensors.few, 1 if name == "sift" and rank else 2)
                     ):
-                        extra_nats = 0 if search is first else LATER_SEARCH_NATS
-                        yield name, choice, search, replace(proposal, log_poses=proposal.log_poses + extra_nats)
+                        for proposal in matcher.propose(choice.source, search, clock):
+                            log_poses = proposal.log_poses + (0 if search is first else LATER_SEARCH_NATS)
+                            yield name, choice, search, replace(proposal, log_poses=log_poses)
                 except TooLarge as limit:
                     if search is first and rank == 0:
                         advice = "give a position prior, a smaller radius or a scale prior"
                         raise InputError(
                             f"{self.reference.path}: one search covers at most {limit}; {advice}"
                         ) from None
-
-
-def _tries(
-    matcher: Matcher, sensors: Sensors, search: Search, clock: Clock, every_frame: bool
-) -> Iterator[tuple[Choice, Proposal]]:
-    for choice in sensors:
-        yield from ((choice, proposal) for proposal in matcher.propose(choice.source, search, clock))
-        if not every_frame:
-            return
 
 
 def _outside_radius(fix: Fix, prior: Prior) -> tuple[str, ...]:

@@ -2,19 +2,21 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from enum import Enum, auto
 from functools import cached_property
 
 import numpy as np
 
 from navmatch.clock import Clock
-from navmatch.frames import Source, Warped
+from navmatch.frames import Frame, Source, Warped
 from navmatch.fusion.methods import Method
 from navmatch.fusion.source import Fused
-from navmatch.geometry import apply, corners
+from navmatch.geometry import Size, apply, corners
 from navmatch.matching.dense import usual_factor
 from navmatch.matching.register import in_register, register
 from navmatch.matching.texture import has_texture
 
+WELL_LIT = 0.15, 0.75  # the mean of a frame that is neither dark nor veiled
 OUT_OF_REGISTER = 0.006  # of the frame's long side, at its worst corner
 
 
@@ -24,8 +26,14 @@ class Choice:
     sensors: tuple[str, ...]
 
 
+class Order(Enum):
+    CHEAPEST_FIRST = auto()  # a clear live frame seldom needs the other
+    FUSED_FIRST = auto()
+    FUSED_ONLY = auto()
+
+
 class Sensors:
-    """The frames of one moment. `view` turns a frame into what the matchers see; `trusted` pairs are only fused."""
+    """The frames of one moment. `view` turns a frame into what the matchers see."""
 
     def __init__(
         self,
@@ -33,35 +41,53 @@ class Sensors:
         infrared: Source | None,
         view: Callable[[Source], Source],
         fusion: Method | None,
-        trusted: bool,
+        order: Order,
         clock: Clock,
         threads: int | None,
     ) -> None:
         self._live, self._infrared, self._view, self._fusion = live, infrared, view, fusion
-        self._trusted, self._clock, self._threads = trusted, clock, threads
-        self._size = live.scaled(usual_factor(live)).size
+        self._order, self._clock, self._threads = order, clock, threads
+        self.in_colour = isinstance(live, Frame) and live.in_colour
         self._alone = Choice(view(live), ("live",))
 
     def __iter__(self) -> Iterator[Choice]:
         if self._infrared is None:
             yield self._alone
-        elif self._trusted:
+        elif self._order is Order.FUSED_ONLY:
             yield self._paired[0]
-        elif self._in_register:
+        elif (self._order is Order.FUSED_FIRST or not self._well_lit) and self._in_register:
             yield from (self._paired[0], self._alone, self._paired[1])
         else:
-            # One frame is poor, shifted or stale. Fused, it might show two places at once, so the live one goes first.
-            live, infrared = self._textured
-            yield from [self._alone] * live
-            yield from self._paired if infrared else self._paired[:live]
+            # Frames that are not in register may show two places at once when fused, so then too the live one leads.
+            yield from [self._alone] * self._live_textured
+            yield from self._paired if self._infrared_textured else self._paired[: self._live_textured]
+
+    @property
+    def few(self) -> Iterator[Choice]:
+        """For attempts that seldom pay. Frames that plainly agree are then matched only as a pair."""
+        if self._infrared and self._in_register:
+            return iter(self._paired[:1])
+        return iter(self)
 
     @property
     def show_texture(self) -> bool:
-        return any(self._textured)
+        return self._live_textured or self._infrared_textured
 
     @cached_property
-    def _textured(self) -> list[bool]:
-        return [source is not None and has_texture(source.at(self._size)) for source in (self._live, self._infrared)]
+    def _size(self) -> Size:
+        return self._live.scaled(usual_factor(self._live)).size
+
+    @property
+    def _well_lit(self) -> bool:
+        return bool(WELL_LIT[0] < self._live.at(self._size).pixels.mean() < WELL_LIT[1])
+
+    @cached_property
+    def _live_textured(self) -> bool:
+        return has_texture(self._live.at(self._size))
+
+    @cached_property
+    def _infrared_textured(self) -> bool:
+        return self._infrared is not None and has_texture(self._infrared.at(self._size))
 
     @cached_property
     def _in_register(self) -> bool:
@@ -73,7 +99,12 @@ class Sensors:
         """The fused pair and the infrared frame, both in the live frame's pixels."""
         assert self._infrared and self._fusion
         infrared = self._infrared
-        if not (self._trusted or self._in_register) and all(self._textured):
+        if (
+            self._order is not Order.FUSED_ONLY
+            and self._live_textured
+            and self._infrared_textured
+            and not self._in_register
+        ):
             infrared = self._registered(infrared)
         infrared = self._view(infrared)
         fused = Fused(self._alone.source, infrared, self._fusion, self._clock)

@@ -1,11 +1,10 @@
 """Output that several commands share."""
 
 import logging
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
-
-import click
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -36,7 +35,7 @@ def progress() -> "Progress":
 
 def with_progress(items: Iterable[Item], description: str, total: int | None, printed: bool = False) -> Iterator[Item]:
     """`printed` items show their own progress where they go to the terminal too."""
-    if not click.get_text_stream("stderr").isatty() or (printed and click.get_text_stream("stdout").isatty()):
+    if not sys.stderr.isatty() or (printed and sys.stdout.isatty()):
         yield from items
         return
     with progress() as bar:

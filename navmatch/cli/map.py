@@ -92,9 +92,8 @@ def info(path: Path, span: float | None, plot: Path | None, as_json: bool) -> No
     pixels = ", ".join("{} x {}".format(*sheet["size_px"]) for sheet in facts["sheets"][:4]) + ", ..." * (
         len(facts["sheets"]) > 4
     )
-    click.echo(
-        f"sheets      {len(facts['sheets'])} ({pixels} px), from {sum(sheet['files'] for sheet in facts['sheets'])} file(s)"
-    )
+    files = sum(sheet["files"] for sheet in facts["sheets"])
+    click.echo(f"sheets      {len(facts['sheets'])} ({pixels} px), from {files} file(s)")
     if facts["extent_deg"]:
         click.echo(
             "extent      {south:.5f} to {north:.5f} north, {west:.5f} to {east:.5f} east".format(**facts["extent_deg"])

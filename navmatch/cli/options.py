@@ -24,7 +24,7 @@ class Number(click.FloatRange):
         return f"{self.min:g} to {self.max:g}"
 
 
-class Numbers(click.ParamType):
+class Numbers(click.ParamType):  # type: ignore[type-arg, unused-ignore]
     """Numbers between commas, each with its own range."""
 
     def __init__(self, name: str, *ranges: tuple[float, float]) -> None:

@@ -26,7 +26,7 @@ from navmatch.io.output import check_picture
 from navmatch.io.records import FORMATS, check_records_file, to_json
 from navmatch.results import RANGES, Prior
 
-Lookup = Callable[[float], dict[str, float]]
+Lookup = Callable[[float], dict[str, Any]]
 STEADY_PRIORS = (
     "heading_error_deg",
     "scale_error",
@@ -97,8 +97,9 @@ def _fly(source: str, values: dict[str, Any], tracker: Tracker, stack: ExitStack
     name, latency_s = values["telemetry"], values["latency_ms"] / 1000
     recorded = read_telemetry(Path(name)) if name and not is_address(name) else None
     offset_s = values["clock_offset"] - latency_s
-    row_times_s = recorded and [time_s - offset_s for time_s in recorded.times_s]
-    frames, infrared = (each and _opened(each, values["fps"], row_times_s, stack) for each in (source, values["ir"]))
+    row_times_s = [time_s - offset_s for time_s in recorded.times_s] if recorded else None
+    frames = _opened(source, values["fps"], row_times_s, stack)
+    infrared = _opened(values["ir"], values["fps"], row_times_s, stack) if values["ir"] else None
     if recorded and frames.times_s:
         recorded.check_covers(Path(name), frames.times_s[0] + offset_s, frames.times_s[-1] + offset_s)
     feed, live_telemetry = _connect(values, stack)
@@ -108,7 +109,7 @@ def _fly(source: str, values: dict[str, Any], tracker: Tracker, stack: ExitStack
     steady = {name: value for name, value in given_priors(values).items() if name in STEADY_PRIORS}
     paced, start_s = bool(frames.times_s and (feed or live_telemetry)), None
     shots = with_progress(
-        with_partners(frames, infrared), "tracking", frames.times_s and len(frames.times_s), not values["output"]
+        with_partners(frames, infrared), "tracking", len(frames.times_s or ()) or None, not values["output"]
     )
     for time_s, image, other in shots:
         wall_s = time_s
@@ -117,7 +118,7 @@ def _fly(source: str, values: dict[str, Any], tracker: Tracker, stack: ExitStack
             if (wait_s := (wall_s := start_s + time_s) - now_s()) < -0.1:
                 continue
             time.sleep(max(0.0, wait_s))
-        known = (
+        known: dict[str, Any] = (
             recorded.at(time_s + offset_s) if recorded else live_telemetry(wall_s + offset_s) if live_telemetry else {}
         )
         known = {key: value for key, value in known.items() if RANGES[key][0] <= value <= RANGES[key][1]}
@@ -140,7 +141,7 @@ def _connect(values: dict[str, Any], stack: ExitStack) -> tuple[Feed | None, Loo
     kind, address = values["autopilot"], values["link"]
     listened = values["telemetry"] if values["telemetry"] and is_address(values["telemetry"]) else None
     links: dict[str, Any] = {}
-    for each in {listened, None if kind == "nmea" else address} - {None}:
+    for each in set(filter(None, (listened, None if kind == "nmea" else address))):
         from navmatch.flight.link import Link
 
         links[each] = stack.enter_context(closing(Link(each, each == listened, each == address and kind == "vision")))

@@ -87,7 +87,9 @@ def reference_image(tile: Tile, turn_deg: float, scale: float = 1.0) -> tuple[Ar
 
 def match_once(task: Task, reference: ReferenceMap, matcher: str, frames: tuple[Array, ...]) -> Fix | NoFix:
     conditions = task.conditions
-    return Locator(reference, matcher, conditions.fusion, threads=conditions.threads, fused_only=True).locate(*frames)
+    return Locator(reference, matcher, conditions.fusion, threads=conditions.threads, fused_only=True).locate(
+        frames[0], frames[1] if len(frames) > 1 else None
+    )
 
 
 def _scored(result: Fix | NoFix, truth: Array, side_px: int) -> Row:

@@ -96,7 +96,7 @@ def _raster(path: Path, name: str, bands: str | None) -> Imagery:
             planes = dataset.read(numbers, window=window(rows, columns), out_shape=shape, masked=not false_alpha)
         pixels = np.ma.getdata(planes)
         valid = ~np.ma.getmaskarray(planes).all(axis=0) & np.isfinite(pixels).all(axis=0) & pixels.any(axis=0)
-        return pixels.transpose(1, 2, 0), valid
+        return pixels.transpose(1, 2, 0), np.asarray(valid)
 
     def box(rows: slice, columns: slice) -> tuple[float, ...]:
         return tuple(transform_bounds(crs, "EPSG:4326", *window_bounds(window(rows, columns), transform)))
@@ -134,7 +134,7 @@ def _pairs_by_name(files: list[Path]) -> list[Imagery]:
 def _pair(visible: Path, infrared: Path) -> Imagery:
     def cut(rows: slice, columns: slice) -> tuple[Array, Array]:
         bands = _pair_bands(visible, infrared)[rows, columns]
-        return bands, np.isfinite(bands).all(axis=2)
+        return bands, np.asarray(np.isfinite(bands).all(axis=2))
 
     header = read_header(visible)
     upright = header and orientation(header) == 1

@@ -9,7 +9,7 @@ from navmatch.errors import InputError
 from navmatch.evaluation.feature_information import fmi_wavelet
 from navmatch.evaluation.fidelity import vif, viff
 from navmatch.frames import checked, value_range
-from navmatch.imaging import Array
+from navmatch.imaging import Array, magnitude
 
 MIN_SIDE_PX = 48  # VIF's fourth scale needs 41
 MAX_PIXELS = 40_000_000
@@ -75,9 +75,7 @@ def qabf(first: Array, second: Array, fused: Array, as_vifb: bool = False) -> fl
     def edges(image: Array) -> tuple[Array, Array]:
         border = cv2.BORDER_CONSTANT if as_vifb else cv2.BORDER_REPLICATE
         dx, dy = (cv2.Sobel(image, cv2.CV_32F, *order, borderType=border) for order in ((1, 0), (0, 1)))
-        return cv2.magnitude(dx, dy), np.where(
-            dx == 0, np.float32(np.pi / 2), np.arctan(-dy / np.where(dx == 0, 1, dx))
-        )
+        return magnitude(dx, dy), np.where(dx == 0, np.float32(np.pi / 2), np.arctan(-dy / np.where(dx == 0, 1, dx)))
 
     fused_strength, fused_angle = edges(fused.astype(np.float32))
     kept = total = 0.0

@@ -82,7 +82,7 @@ def match_figure(result: Fix | NoFix, live: Array, infrared: Array | None, refer
     pairs, shown = result.correspondences, axes[result.sensors[-1] if result.sensors[-1] in axes else "live"]
     frame_px, plane_m = pairs.frame_px[pairs.inlier], apply(plane_from_file, pairs.map_px[pairs.inlier])
     for side, points in ((shown, frame_px), (axes["map"], plane_m)):
-        side.scatter(*points.T, s=4, color=GREEN, label="inliers")
+        side.plot(*points.T, ".", markersize=3, color=GREEN, label="inliers")
     for index in np.random.default_rng(0).permutation(len(frame_px))[:LINES]:
         ends = tuple(frame_px[index]), tuple(plane_m[index]), shown.transData, axes["map"].transData
         figure.add_artist(ConnectionPatch(*ends, color=GREEN, linewidth=0.5, alpha=0.6, in_layout=False))
@@ -130,7 +130,7 @@ def plot_track(
         draw_map(axes, plane, bounds(np.vstack([around, points[known]])))
         if truth is not None:
             axes.plot(*plane.points_m(truth).T, color="white", linewidth=4, alpha=0.8, label="true route")
-        axes.scatter(*points[np.array(fixed)].T, s=7, color=BLUE, label="fixed", zorder=3)
-        axes.scatter(*points[known & ~np.array(fixed)].T, s=7, color=ORANGE, label="coasting", zorder=3)
+        axes.plot(*points[np.array(fixed)].T, ".", markersize=4, color=BLUE, label="fixed", zorder=3)
+        axes.plot(*points[known & ~np.array(fixed)].T, ".", markersize=4, color=ORANGE, label="coasting", zorder=3)
         axes.legend(loc="lower right", facecolor="#dddddd")
     save(figure, path)

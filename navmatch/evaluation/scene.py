@@ -32,8 +32,8 @@ def make_scene(size: Size, seed: int = 0, date: int = 0) -> Array:
     roads = [_path(size, land, 0.1) for _ in range(round(4 * area**0.5))]
     taken = np.zeros(size[::-1], np.uint8)
     for paths, colour, width in ((rivers, WATER, 15), (roads, ROAD, 5)):
-        cv2.polylines(image, [np.int32(path * 16) for path in paths], False, colour, width, cv2.LINE_AA, 4)
-        cv2.polylines(taken, [np.int32(path) for path in paths], False, (1,), width + 5)
+        cv2.polylines(image, [(path * 16).astype(np.int32) for path in paths], False, colour, width, cv2.LINE_AA, 4)
+        cv2.polylines(taken, [path.astype(np.int32) for path in paths], False, (1,), width + 5)
     sun = season.uniform(1.5, 3.5) * np.array([np.cos(angle := season.uniform(3.6, 5.8)), np.sin(angle)])
     _trees(image, taken, area, sun, land, season)
     for start, end in (pair for road in roads for pair in pairwise(road)):
@@ -95,7 +95,7 @@ def _houses(image: Array, start: Array, end: Array, sun: Array, land: Rng, seaso
         if land.random() < 0.4 and season.random() < 0.9:
             half = np.vstack([box[:2], (box[1] + box[2]) / 2, (box[0] + box[3]) / 2])
             for shape, colour in ((box + sun, 0.3 * roof), (box, roof), (half, 0.8 * roof)):
-                cv2.fillConvexPoly(image, np.int32(shape * 16), colour.tolist(), cv2.LINE_AA, 4)
+                cv2.fillConvexPoly(image, (shape * 16).astype(np.int32), colour.tolist(), cv2.LINE_AA, 4)
 
 
 def write_scene(path: Path, bands: Array, origin_m: tuple[float, float] = ORIGIN_M, **options: object) -> None:

@@ -30,7 +30,7 @@ def exposed(
     pixels: Array, rng: Rng, gain: float = 1.0, noise: float = 2.0, blur_px: float = 0.0, haze: float = 0.0
 ) -> Array:
     """Bytes from a sensor. `haze` is the mean share of the light that a patchy veil replaces."""
-    image = np.nan_to_num(pixels.astype(np.float32))
+    image: Array = np.nan_to_num(pixels.astype(np.float32))
     image = cv2.GaussianBlur(image, (0, 0), blur_px) if blur_px else image
     if haze:
         veil = np.clip(haze + 0.3 * min(haze, 1 - haze) * clouds((image.shape[1], image.shape[0]), rng), 0, 1)

@@ -11,7 +11,7 @@ import numpy as np
 
 from navmatch.clock import Clock
 from navmatch.geo import wrap_lon
-from navmatch.geometry import bounds, box_corners, shift, similarity
+from navmatch.geometry import apply, bounds, box_corners, shift, similarity
 from navmatch.imaging import Array, Picture
 from navmatch.maps import ReferenceMap
 from navmatch.maps.plane import Plane
@@ -20,6 +20,7 @@ from navmatch.matching.pyramid import FRAME_PX
 from navmatch.matching.texture import has_texture
 
 GAP, POOR, FAIR, GOOD = range(4)
+OUTSIDE = -1  # of a sheet whose grid is turned from north
 GRADES = ("no data", "too little texture", "repetitive or one-way", "distinct")
 MAX_CELLS = 2500  # graded in all; a larger map is sampled
 REPEATS = 0.55  # a frame's correlation with the ground beside it, against that with itself
@@ -39,9 +40,10 @@ class Survey:
     def grade_cells(self) -> Iterator[None]:
         for row, column in np.ndindex(self.grades.shape):
             middle_m = self.box_m[0] + (np.array([column, row]) + 0.5) * self.step_m
-            middle_m = np.minimum(middle_m, np.maximum(self.box_m[1] - self.span_m / 4, self.box_m.mean(axis=0)))
-            boxes = self.plane.data_boxes_m
-            if ((boxes[:, 0] < middle_m) & (middle_m < boxes[:, 1])).all(axis=1).any():
+            pixel, zone_px = apply(self.plane.map_from_plane, middle_m), self.plane.zone_px
+            if not ((zone_px[0] <= pixel) & (pixel < zone_px[1])).all():
+                self.grades[row, column] = OUTSIDE
+            elif self.plane.sheet.parts_in(np.array([pixel, pixel])).size:
                 view = shift(*middle_m) @ similarity(0, self.span_m / FRAME_PX) @ shift(-FRAME_PX / 2, -FRAME_PX / 2)
                 self.grades[row, column] = grade(self.plane.render(view, (FRAME_PX, FRAME_PX), Clock()))
             yield
@@ -53,8 +55,8 @@ def plan_surveys(reference: ReferenceMap, span_m: float | None) -> list[Survey]:
     wanted = sum(np.prod((box[1] - box[0]) / (span / 2)) for box, span in zip(boxes, spans_m, strict=True))
     thinning, surveys = max(1.0, math.sqrt(wanted / MAX_CELLS)), []
     for plane, box, span in zip(reference.planes, boxes, spans_m, strict=True):
-        step_m = thinning * span / 2
-        shape = np.maximum(np.round((box[1] - box[0]) / step_m), 1).astype(int)[::-1]
+        step_m = min(thinning * span / 2, (box[1] - box[0]).min() / 3)
+        shape = np.ceil((box[1] - box[0]) / step_m).astype(int)[::-1]
         surveys.append(Survey(plane, box, step_m, span, np.full(shape, GAP)))
     return surveys
 
@@ -74,15 +76,15 @@ def grade(picture: Picture) -> int:
 def describe_map(reference: ReferenceMap, surveys: list[Survey]) -> dict[str, Any]:
     areas = np.zeros(len(GRADES))
     for survey in surveys:
-        counts = np.bincount(survey.grades.ravel(), minlength=len(GRADES))
-        areas += counts / counts.sum() * np.prod(survey.box_m[1] - survey.box_m[0])
+        counts = np.bincount(survey.grades[survey.grades != OUTSIDE], minlength=len(GRADES))
+        areas += counts / max(1, counts.sum()) * np.ptp(survey.plane.zone_px, axis=0).prod() * survey.plane.gsd_m**2
     gsds_m, placed = [plane.gsd_m for plane in reference.planes], reference.georeferenced
     return {
         "sheets": [{"size_px": sheet.size, "files": len(sheet.data_boxes)} for sheet in reference.sheets],
         "extent_deg": _extent(reference) if placed else None,
         "gsd_m": [min(gsds_m), max(gsds_m)] if placed else None,
         "area_km2": areas[1:].sum() / 1e6 if placed else None,
-        "gap_share": areas[GAP] / areas.sum(),
+        "gap_share": areas[GAP] / (areas.sum() or 1),
         "shares": dict(zip(GRADES[1:], (areas[1:] / (areas[1:].sum() or 1)).tolist(), strict=True)),
     }
 
@@ -114,7 +116,7 @@ def plot_surveys(path: Path, surveys: list[Survey]) -> None:
             survey.box_m[0],
             survey.box_m[0] + np.multiply(survey.grades.shape[::-1], survey.step_m),
         )
-        layer = np.ma.masked_equal(survey.grades, GAP)
+        layer = np.ma.masked_less_equal(survey.grades, GAP)
         axes.imshow(layer, cmap=ListedColormap(colours), vmin=0, vmax=3, alpha=0.35, extent=(left, right, bottom, top))
         axes.set(xlim=survey.box_m[:, 0], ylim=survey.box_m[::-1, 1])
         if survey.plane.sheet.georeference:

@@ -18,7 +18,7 @@ def count_correct(frame_px: Array, map_px: Array, truth: Array) -> tuple[int, fl
 
 def score_matches(fix: Fix, truth: Array, size: Size) -> dict[str, float]:
     """Before RANSAC, only matches found without the pose's help count."""
-    pairs, scores = fix.correspondences, {}
+    pairs, scores = fix.correspondences, dict[str, float]()
     for name, chosen in (("before", ~pairs.guided), ("after", pairs.inlier)):
         correct, precision = count_correct(pairs.frame_px[chosen], pairs.map_px[chosen], truth)
         scores |= {f"correct_{name}": correct, f"precision_{name}": precision}

@@ -95,10 +95,10 @@ class Feed:
             point.velocity_en_m_s,
             point.speed_sigma_m_s or 0.0,
             point.heading_deg,
-            camera and camera.roll_deg,
-            camera and camera.pitch_deg,
+            camera.roll_deg if camera else None,
+            camera.pitch_deg if camera else None,
             point.height_m,
-            camera and camera.altitude_m,
+            camera.altitude_m if camera else None,
             point.resets,
         )
         self.counts["sent" if self._send(report) else "waiting for the autopilot"] += 1

@@ -73,12 +73,12 @@ class Tracker:
         result: Fix | NoFix | None = None
         reason = "no_frame" if image is None and infrared is None else "frozen"
         try:
-            result = moment and self._search(moment)
+            result = self._search(moment) if moment else None
         except TooSteepError:
             moment, reason = None, "too_steep"
         sighting = self._sighting(result, moment) if result and moment else None
         accepted = self._absorb(sighting, moment, started_s)
-        reason = "unconfirmed" if sighting else reason if result is None else str(result.reason)  # type: ignore[union-attr]
+        reason = str(result.reason) if isinstance(result, NoFix) else "unconfirmed" if sighting else reason
         self._previous = moment and replace(moment, image=moment.image.copy(), infrared=_copy(moment.infrared))
         point = self._point(sighting.fix if accepted and sighting else None, reason)
         return replace(point, time_ms=round(1000 * (perf_counter() - started_s), 2))
@@ -138,7 +138,7 @@ class Tracker:
 
     def _sighting(self, fix: Fix, moment: Moment) -> Sighting:
         levelling = self.locator.levelling((moment.image.shape[1], moment.image.shape[0]), moment.prior)
-        return Sighting.of(fix, max(moment.image.shape[:2]), levelling and levelling.focal_px)
+        return Sighting.of(fix, max(moment.image.shape[:2]), levelling.focal_px if levelling else None)
 
     def _absorb(self, sighting: Sighting | None, moment: Moment | None, started_s: float) -> bool:
         """Advance the track and the candidate. Motion between frames is measured only where no fix settles it."""
@@ -173,7 +173,9 @@ class Tracker:
         headings = moment.prior.heading_deg, self._previous.prior.heading_deg
         turn_deg = 0.0 if headings[0] is None or headings[1] is None else headings[0] - headings[1]
         left_ms = self.locator.deadline_ms and max(1e-3, self.locator.deadline_ms - 1000 * (perf_counter() - started_s))
-        return views[0] and views[1] and step_between(views[0], views[1], turn_deg, self.locator.threads, left_ms)
+        return (
+            step_between(views[0], views[1], turn_deg, self.locator.threads, left_ms) if views[0] and views[1] else None
+        )
 
     def _view(self, moment: Moment) -> View | None:
         for frame in self.locator.sources(moment.image, moment.infrared, moment.mask):
@@ -197,7 +199,7 @@ class Tracker:
             reason=None if fix else reason,
             map_error_m=track.last.fix.map_error_m,
             heading_deg=track.heading_deg,
-            height_m=track.last.fix.camera and track.last.fix.camera.height_m,
+            height_m=track.last.fix.camera.height_m if track.last.fix.camera else None,
             since_fix_s=self._time_s - track.fixed_s,
             resets=self._resets,
             fix=fix,

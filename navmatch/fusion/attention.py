@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 Features = Any
+SOFTMAX_SHARPNESS = 8  # an autoencoder blended in proportion comes out almost as flat as the average
 
 
 def mean_pool(features: Features) -> Features:
@@ -21,11 +22,20 @@ def nuclear_pool(features: Features) -> Features:
     return np.linalg.svd(features, compute_uv=False).sum(axis=2)[..., None, None]
 
 
-def attend(first: Features, second: Features, pool: Callable[[Features], Features] = mean_pool) -> Features:
-    """Blend by the activity at each pixel, and by that of each channel, and average the two blends."""
+def attend(
+    first: Features,
+    second: Features,
+    pool: Callable[[Features], Features] = mean_pool,
+    sharpness: int = SOFTMAX_SHARPNESS,
+) -> Features:
+    """Blend by the activity at each pixel, and by that of each channel, and average the two blends.
+
+    Shares are a softmax of the activities' logarithms, times `sharpness`: at 1, each is in proportion to its activity.
+    """
 
     def share(ours: Features, theirs: Features) -> Features:
-        return (ours + 1e-4) / (ours + theirs + 2e-4)
+        plain = (ours + 1e-4) / (ours + theirs + 2e-4)
+        return plain if sharpness == 1 else plain**sharpness / (plain**sharpness + (1 - plain) ** sharpness)
 
     by_pixel = share(first.mean(axis=1, keepdims=True), second.mean(axis=1, keepdims=True))
     return second + (first - second) * (by_pixel / 2 + share(pool(first), pool(second)) / 2)

@@ -1,6 +1,7 @@
 """`curvelet`: the mean of the coarsest band, and the stronger of each other coefficient (Nencini et al., 2007)."""
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from curvelets.numpy import UDCT
@@ -24,7 +25,7 @@ def _transform(shape: tuple[int, ...]) -> UDCT:
 def fuse(visible: Picture, infrared: Picture) -> Array:
     margins = [(MARGIN_PX, MARGIN_PX + -side % MULTIPLE_PX) for side in visible.pixels.shape]
     images = [np.pad(picture.filled(), margins, "symmetric") for picture in (visible, infrared)]
-    transform = _transform(images[0].shape)
+    transform: Any = _transform(images[0].shape)
     first, second = (transform.forward(image) for image in images)
     merged = [
         [

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from navmatch.fusion.methods import Method
-from navmatch.imaging import Array, Picture
+from navmatch.imaging import Array, Picture, magnitude
 
 WEIGHT = 4.0
 ROUNDS, STEPS = 5, 15
@@ -25,7 +25,7 @@ def fuse(visible: Picture, infrared: Picture) -> Array:
     image = target = infrared.filled() - detail
     for _ in range(ROUNDS):
         closeness = 1 / np.maximum(np.abs(image - target), SMALL_RESIDUAL)
-        flatness = WEIGHT / np.maximum(cv2.magnitude(*_gradient(image)), SMALL_GRADIENT)
+        flatness = WEIGHT / np.maximum(magnitude(*_gradient(image)), SMALL_GRADIENT)
         image = _conjugate_gradients(image, target, closeness, flatness)
     return detail + image
 

@@ -11,7 +11,7 @@ from navmatch.io.text import check_file
 
 
 class Method(Protocol):
-    def __call__(self, visible: Picture, infrared: Picture) -> Array:
+    def __call__(self, visible: Picture, infrared: Picture, /) -> Array:
         """Two pictures of one size on 0..1, to one on about 0..1."""
 
 

@@ -53,7 +53,7 @@ def _cleaned(choice: Array, count: int) -> Array:
         )
         _, parts, stats, _ = cv2.connectedComponentsWithStats(region)
         large = stats[:, cv2.CC_STAT_AREA] >= MIN_REGION * choice.size / count
-        kept = large[parts] & (region > 0)
+        kept = large[np.asarray(parts, np.int32)] & (region > 0)
         cleaned[kept & ((cleaned == UNDECIDED) | (choice == index))] = index
     if (undecided := cleaned == UNDECIDED).all():
         return choice

@@ -77,7 +77,8 @@ def _gpx(records: Iterable[Record]) -> Iterator[str]:
 
 
 FORMATS: dict[str, Callable[[Iterable[Record]], Iterator[str]]] = {
-    ".jsonl": _json_lines, ".json": _json_lines, ".ndjson": _json_lines, ".csv": _csv, ".geojson": _geojson, ".gpx": _gpx,
+    ".jsonl": _json_lines, ".json": _json_lines, ".ndjson": _json_lines,
+    ".csv": _csv, ".geojson": _geojson, ".gpx": _gpx,
 }  # fmt: skip
 
 

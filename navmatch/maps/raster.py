@@ -19,7 +19,7 @@ from navmatch.io.rasters import infrared_band, open_raster, palette_of, reading,
 from navmatch.maps.cache import Cache
 from navmatch.maps.sheet import Box, Sheet
 
-BLACK_BYTE = 3  # JPEG leaves a black margin this far from zero
+BLACK_BYTE = 3  # JPEG leaves a margin this far from black or white
 OPEN_FILES = 48
 
 
@@ -128,6 +128,9 @@ class RasterSheet(Sheet):
 
     def read(self, box: Box, shrink: int) -> Array:
         image = self._files.read(self.path, box, shrink)
-        if (black := margins(np.abs(image), BLACK_BYTE if self.dtype == "uint8" else 0)) is not None:
-            image[black] = np.nan
+        collars = [margins(np.abs(image), BLACK_BYTE if self.dtype == "uint8" else 0)]
+        collars += [margins(255 - image, BLACK_BYTE)] if self.dtype == "uint8" else []
+        for collar in collars:
+            if collar is not None:
+                image[collar] = np.nan
         return image

@@ -57,7 +57,7 @@ def _sharpened(visible: Frame, infrared: Frame, rough: Registration, threads: in
         visible_from_plane = zoom(*np.divide(visible.size, picture.size)) @ plane.map_from_plane
         pose = np.linalg.inv(visible_from_plane) @ rough.first_from_second
         refiner = Dense(reference, threads).refiner(infrared, factor, clock)
-        proposal, _ = refiner.refine(Area(plane, plane.sheet_box_m), pose, clock)
+        proposal = refiner.refine(Area(plane, plane.sheet_box_m), pose, clock)
         if len(proposal.frame_px) >= len(rough.second_px) / 2:
             first_px = apply(visible_from_plane, proposal.plane_m)
             rough = Registration(

@@ -4,13 +4,12 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from navmatch.clock import Clock
 from navmatch.frames import Source
 from navmatch.geometry import Size, centre, scale_at
 from navmatch.inference import matrix_product
 from navmatch.maps import ReferenceMap
+from navmatch.matching.evidence import MIN_OTHER_PEAKS, standing_nats
 from navmatch.matching.features import Edges, Learned
 from navmatch.matching.integrity import margin
 from navmatch.matching.pyramid import FRAME_PX, MAX_TILES, SEARCH_LIMIT, Pyramid, Tile, level_gsd_m, level_of
@@ -20,13 +19,19 @@ from navmatch.matching.sweep import Candidate, headings, sweep, turn_frame
 
 MAX_DIAGONAL_PX = 236
 MAX_UPSAMPLING = 1.7  # of the map; a frame that covers few of its pixels is matched smaller
-POLISH_PX = 240
 GROUP_SURFACES = 600  # swept between two looks at the candidates
-MAX_EDGE_SURFACES = 5000
+MAX_EDGE_SURFACES = 3000
 CANDIDATES = 8
 REFINED = 3
-RIVAL_SHARE = 0.7  # of the best coarse score; below it, a candidate cannot rival a convincing one
-STANDS_OUT = 1.15  # times the score of the candidates further down
+RIVAL_SHARE = 0.82  # of the best coarse score; below it, a candidate cannot rival a convincing one
+CLOSE_SHARE = 0.92  # above it, a candidate is as likely as the best
+STANDS_OUT_NATS = 1.2
+EDGE_SWEEP_NATS = 2.0  # chance peaks of that feature owe nothing to the learned one, and fare worse under it
+MIN_LOG_POSES = 9.0  # the evidence was not calibrated on smaller searches
+DOUBTFUL_NATS = 3.5  # within this of convincing, either way, the frame is matched again with more pixels
+SECOND_LOOK, SECOND_LOOK_WEIGHT = 1.38, 0.6
+COARSE_PIXEL = 2.8  # map pixels; where ours are larger, a second look is worth it for precision alone
+POLISH_PX = 300
 
 
 class Dense:
@@ -41,19 +46,23 @@ class Dense:
         turns = headings(search, self.pyramid.feature)
         per_tile = turns.size * len(self.pyramid.feature.scales)
         groups = self._groups(levels, per_tile, known_scale=search.gsd_m is not None)
-        if self._edges and per_tile * sum(map(len, groups)) > MAX_EDGE_SURFACES:
+        if self._edges and (
+            per_tile * sum(map(len, groups)) > MAX_EDGE_SURFACES or (len(turns) > 1 and not search.thorough)
+        ):
             return
         fan = turn_frame(source, factor, turns, self.pyramid, clock)
-        log_poses = search.log_poses(source.size, TOLERANCE_PX / FRAME_PX)
-        best: list[Candidate] = []
-        refined: dict[Candidate, Proposal] = {}
+        doubtful: list[list[Candidate]] = []
         for group in groups:
-            fresh = _distinct(list(sweep(fan, group, self.pyramid, clock)), source.size)
-            best = _distinct(best + fresh, source.size)
-            if _stands_out(fresh):
-                yield self._verified(fresh, refined, source, factor, log_poses, clock)
-        if best and search.thorough and not all(candidate in refined for candidate in best[:REFINED]):
-            yield self._verified(best, refined, source, factor, log_poses, clock, patient=True)
+            peaks = _distinct(list(sweep(fan, group, self.pyramid, clock)), source.size)
+            if (best := next((peak for peak in peaks if peak.wanted), None)) is None:
+                continue
+            if len(peaks) <= MIN_OTHER_PEAKS or _standing(best, peaks) > STANDS_OUT_NATS:
+                yield self._verified(peaks, source, factor, search, clock)
+            else:
+                doubtful.append(peaks)
+        # No peak stood out, as among rows of like houses. A closer look may still tell.
+        for peaks in sorted(doubtful, key=lambda each: -each[0].score)[: 2 if search.thorough else 0]:
+            yield self._verified(peaks, source, factor, search, clock)
 
     def _groups(
         self, levels: list[tuple[int, Area]], per_tile: int, known_scale: bool
@@ -71,40 +80,43 @@ class Dense:
         return groups
 
     def _verified(
-        self,
-        candidates: Sequence[Candidate],
-        refined: dict[Candidate, Proposal],
-        source: Source,
-        factor: float,
-        log_poses: float,
-        clock: Clock,
-        patient: bool = False,
+        self, peaks: Sequence[Candidate], source: Source, factor: float, search: Search, clock: Clock
     ) -> Proposal:
-        """Refine the first candidate; and those close behind it, where it convinces or where they may."""
+        """Refine the first candidate; and those behind it that could rival it, or take its place."""
         proposals: list[Proposal] = []
-        for candidate in candidates[:REFINED]:
-            if proposals:
-                convincing = max(margin(proposal) for proposal in proposals) > 0
-                if not (patient or convincing) or (convincing and candidate.score < RIVAL_SHARE * candidates[0].score):
-                    break
-            if candidate not in refined:
-                proposal, _ = self.refiner(source, factor, clock).refine(
-                    candidate.area, candidate.plane_from_frame, clock
-                )
-                refined[candidate] = replace(proposal, log_poses=log_poses)
-            proposals.append(refined[candidate])
-        proposal = best_with_rival(proposals, source.size)
-        return self._polished(proposal, source, factor, clock) if margin(proposal) > 0 else proposal
+        candidates = [peak for peak in peaks if peak.wanted][:REFINED]
+        for candidate in candidates:
+            convincing = any(margin(proposal) > 0 for proposal in proposals)
+            if candidate.score < candidates[0].score * (RIVAL_SHARE if convincing else CLOSE_SHARE):
+                break
+            if (
+                len(proposals) == 2
+                and not convincing
+                and not any(margin(each) > -2 * DOUBTFUL_NATS for each in proposals)
+            ):
+                break
+            more_nats = _standing(candidate, peaks) + self._edges * EDGE_SWEEP_NATS
+            first = self.refiner(source, factor, clock).refine(candidate.area, candidate.plane_from_frame, clock)
+            log_poses = search.log_poses(
+                candidate.area, candidate.plane_from_frame, source.size, TOLERANCE_PX / FRAME_PX
+            )
+            first = replace(first, evidence=first.evidence + more_nats, log_poses=max(log_poses, MIN_LOG_POSES))
+            proposals.append(first if convincing else self._looked_again(first, more_nats, source, factor, clock))
+        return best_with_rival(proposals, source.size)
 
-    def _polished(self, proposal: Proposal, source: Source, factor: float, clock: Clock) -> Proposal:
-        """Match again with more pixels, where both the frame and the map have them."""
-        at_map_size = scale_at(proposal.plane_from_frame, centre(source.size)) / proposal.area.plane.gsd_m
-        finer = min(at_map_size, 1.0, POLISH_PX / math.sqrt(source.size[0] * source.size[1]))
-        if finer < 1.45 * factor:
-            return proposal
-        again, _ = self.refiner(source, finer, clock).refine(proposal.area, proposal.plane_from_frame, clock)
-        again = replace(again, rival_evidence=proposal.rival_evidence, log_poses=proposal.log_poses)
-        return replace(again, evidence=proposal.evidence) if margin(again) > 0 else proposal
+    def _looked_again(self, first: Proposal, more_nats: float, source: Source, factor: float, clock: Clock) -> Proposal:
+        pixel = scale_at(first.plane_from_frame, centre(source.size)) / first.area.plane.gsd_m / factor
+        coarse = min(pixel, 1.5 / factor) > COARSE_PIXEL
+        most = min(pixel, POLISH_PX / FRAME_PX)  # more than this would only be enlarged
+        doubtful = -DOUBTFUL_NATS * max(1.0, most) < margin(first) < DOUBTFUL_NATS
+        if not doubtful and not (coarse and margin(first) > 0):
+            return first
+        second = self.refiner(source, factor * max(SECOND_LOOK, most), clock).refine(
+            first.area, first.plane_from_frame, clock
+        )
+        second = replace(second, evidence=second.evidence + more_nats, log_poses=first.log_poses)
+        evidence = first.evidence + doubtful * SECOND_LOOK_WEIGHT * (second.evidence - first.evidence)
+        return replace(second if margin(second) > 0 else first, evidence=evidence)
 
     def refiner(self, source: Source, factor: float, clock: Clock) -> Refiner:
         picture = source.scaled(factor)
@@ -139,12 +151,12 @@ def _scales(source: Source, search: Search) -> tuple[float, list[tuple[int, Area
 
 
 def _distinct(candidates: list[Candidate], size: Size) -> list[Candidate]:
-    """The best few, without those that repeat a better one from the next level or sheet."""
+    """The best few, without those that repeat a better one from the next level or sheet; and a few that are wanted."""
     kept: list[Candidate] = []
     for candidate in sorted(candidates, key=lambda each: -each.score):
-        if not any(_repeats(candidate, other, size) for other in kept):
+        if (len(kept) < CANDIDATES or candidate.wanted) and not any(_repeats(candidate, other, size) for other in kept):
             kept.append(candidate)
-        if len(kept) == CANDIDATES:
+        if len(kept) >= CANDIDATES and any(each.wanted for each in kept):
             break
     return kept
 
@@ -156,6 +168,5 @@ def _repeats(candidate: Candidate, other: Candidate, size: Size) -> bool:
     )
 
 
-def _stands_out(candidates: Sequence[Candidate]) -> bool:
-    rest = [candidate.score for candidate in candidates[2:]]
-    return bool(candidates) and (not rest or candidates[0].score > STANDS_OUT * float(np.mean(rest)))
+def _standing(candidate: Candidate, peaks: Sequence[Candidate]) -> float:
+    return standing_nats(candidate.score, [peak.score for peak in peaks if peak is not candidate])

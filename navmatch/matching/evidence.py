@@ -1,10 +1,12 @@
 """How strongly a dense fit speaks for its place.
 
 A tall correlation peak is not enough: streets, furrows and rows of roofs correlate well with others of their kind.
-What tells the true place is a peak that stands above the same correlation a few pixels to any side.
+What tells the true place is a peak that stands above the same correlation a few pixels to any side, and above the
+other peaks of the search. The weights come from a logistic regression; docs/integrity.md has the method.
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
@@ -22,37 +24,38 @@ class Signs(NamedTuple):
     """All are in deviations, so that they mean the same for any size of frame or mask."""
 
     peak: float  # of the blocks' correlation over a ring around it, against the blocks' own scatter on that ring
-    lead: float  # the same, over the ring's highest point
-    contrast: float  # the first, against white noise
     edge_peak: float  # the correlation of pixel-sized edges, against white noise
     edge_clutter: float  # what that correlation comes to at the wrong shifts
-    support: float  # the root of the number of patches that choose this pose on their own
-    evenness: float  # the blocks' mean peak against their scatter: low where one landmark carries all
 
 
-WEIGHTS = Signs(1.0, 0.0, -0.1, 0.48, -2.84, 0.0, 0.0)
-BASE_NATS = 3.0
+WEIGHTS = Signs(0.36, 0.57, -1.95)
+BASE_NATS = 3.2
+OVER_REST_NATS, USUAL_OVER_REST, MOST_OVER_REST = 5.4, 1.15, 1.9
+OVER_NEXT_NATS, USUAL_OVER_NEXT, MOST_OVER_NEXT = 6.8, 1.05, 1.6
+MIN_OTHER_PEAKS = 4
 
 
 def nats(signs: Signs) -> float:
-    return max(0.0, BASE_NATS + float(np.dot(WEIGHTS, signs)))
+    return BASE_NATS + float(np.dot(WEIGHTS, signs))
 
 
-def block_signs(surfaces: Array, expected: Array, power: float) -> tuple[float, float, float, float]:
+def standing_nats(score: float, others: Sequence[float]) -> float:
+    """What a coarse peak gains or loses by comparison with the next best, in order. It never convinces by itself."""
+    if len(others) < MIN_OTHER_PEAKS:
+        return 0.0
+    over_rest = min(score * (len(others) - 1) / sum(others[1:]), MOST_OVER_REST) - USUAL_OVER_REST
+    return OVER_REST_NATS * over_rest + OVER_NEXT_NATS * (min(score / others[0], MOST_OVER_NEXT) - USUAL_OVER_NEXT)
+
+
+def block_peak(surfaces: Array, expected: Array, noise: float) -> float:
     """From each block's correlation at each shift, and the shift that the pose expects of it."""
     reach = surfaces.shape[1] // 2
-    at = np.clip(expected[:, :, None] + OFFSETS, -reach, reach)
-    tent = np.maximum(1 - np.abs(at[..., None] - np.arange(-reach, reach + 1)), 0).astype(np.float32)
+    at = np.clip(expected[:, :, None] + OFFSETS, -reach, reach).astype(np.float32)
+    tent = np.maximum(1 - np.abs(at[..., None] - np.arange(-reach, reach + 1, dtype=np.float32)), 0)
     around = tent[:, 1] @ surfaces @ tent[:, 0].transpose(0, 2, 1)
-    middle, ring = around[:, 3, 3], around[:, RING]
-    heights = middle - ring.mean(axis=1)
-    noise = math.sqrt(power) + 1e-6
-    scatter = math.sqrt(ring.var(axis=1).sum()) + 0.05 * noise
-    return (
-        float(heights.sum() / scatter),
-        float((middle.sum() - ring.sum(axis=0).max()) / scatter),
-        float(heights.sum() / noise),
-        float(heights.sum() / (np.linalg.norm(heights) + 1e-6)),
+    ring = around[:, RING]
+    return float(
+        (around[:, 3, 3] - ring.mean(axis=1)).sum() / (math.sqrt(ring.var(axis=1).sum()) + 0.05 * noise + 1e-6)
     )
 
 

@@ -5,12 +5,12 @@ sensors share with the map when they share nothing larger.
 """
 
 import math
-from typing import Protocol
+from typing import Any, Protocol
 
 import cv2
 import numpy as np
 
-from navmatch.imaging import Array, Picture, contrast_planes, smooth
+from navmatch.imaging import Array, Picture, contrast_planes, magnitude, smooth
 from navmatch.inference import load_network
 
 FINE_PX = 4
@@ -45,17 +45,17 @@ class Learned:
         self.name = f"learned-{self._network.digest}"
 
     def cells(self, picture: Picture) -> Array:
-        return self._output(picture, 0, self.cell_px)
+        return self._output(picture, "coarse", self.cell_px)
 
     def fine_cells(self, picture: Picture) -> Array:
-        return self._output(picture, 1, FINE_PX)
+        return self._output(picture, "fine", FINE_PX)
 
     def turned(self, cells: Array, turn_deg: float) -> Array:
         return cells
 
-    def _output(self, picture: Picture, index: int, stride: int) -> Array:
+    def _output(self, picture: Picture, name: str, stride: int) -> Array:
         rows, columns = (-(-side // stride) for side in picture.pixels.shape)
-        planes = self._network(contrast_planes(picture.pixels, picture.valid))[index]
+        planes = self._network(contrast_planes(picture.pixels, picture.valid), only=name)[0]
         return _masked(planes[:, :rows, :columns].transpose(1, 2, 0), picture, stride)
 
 
@@ -75,19 +75,21 @@ class Edges:
 def edge_field(picture: Picture) -> Array:
     """Each pixel's gradient at twice its angle, so that reversed contrast is the same; over its local strength."""
     dx, dy = (cv2.Sobel(picture.pixels, -1, *order) for order in ((1, 0), (0, 1)))
-    strength = cv2.magnitude(dx, dy)
+    strength = magnitude(dx, dy)
     if picture.valid is None:
-        inner, usual = np.float32(1), smooth(strength, 4)
+        inner: Any = np.float32(1)
+        usual = smooth(strength, 4)
     else:
         inner = cv2.erode(picture.valid.view(np.uint8), np.ones((3, 3), np.uint8)).astype(np.float32)
         usual = smooth(strength * inner, 4) / (smooth(inner, 4) + 1e-6)
-    weight = inner / (strength * (usual + np.float32(0.1 * cv2.mean(usual)[0])) + 1e-12)
+    floor = 0.1 * cv2.mean(usual)[0] + 1e-5 * abs(cv2.mean(picture.pixels)[0])
+    weight = inner / (strength * (usual + np.float32(floor)) + 1e-12)
     return cv2.merge([(dx - dy) * (dx + dy) * weight, 2 * dx * dy * weight])
 
 
 def pooled(field: Array, picture: Picture, stride: int) -> Array:
     """The field in cells, less its local mean, which would only say that two places run the same way."""
-    cells = np.ascontiguousarray(cv2.GaussianBlur(field, (0, 0), 0.45 * stride)[::stride, ::stride])
+    cells: Array = np.ascontiguousarray(cv2.GaussianBlur(field, (0, 0), 0.45 * stride)[::stride, ::stride])
     squares = cells[..., 0] ** 2 + cells[..., 1] ** 2
     cells /= np.sqrt(squares + squares.mean() + 1e-12)[..., None]
     return _masked(np.clip(cells - smooth(cells, max(2.0, 10 / stride)), -1, 1), picture, stride)

@@ -11,6 +11,7 @@ from navmatch.imaging import Array
 BEND_SIGMA = 0.02
 BENDS = np.array([[1, 0, 0, 0, -1, 0, 0, 0], [0, 1, 0, 1, 0, 0, 0, 0], [0] * 6 + [1, 0], [0] * 7 + [1]], float)
 REGIONS = 3  # a side; errors within one region of the frame are taken to be shared
+FEW_REGIONS = 1.6  # the fit has taken up part of what so few regions share
 REFITS = 3
 
 
@@ -85,6 +86,6 @@ def _centre_covariance(equations: Equations, residuals: Array, weights: Array, n
     pulls = np.zeros((REGIONS**2, 8))
     np.add.at(pulls, cell, np.einsum("nij,ni->nj", equations.rows, residuals * weights[:, None]))
     shifts = pulls @ inverse.T
-    covariance = inverse[:, [2, 5]] * (noise_m / equations.radius_m) ** 2 + shifts.T @ shifts
+    covariance = inverse[:, [2, 5]] * (noise_m / equations.radius_m) ** 2 + FEW_REGIONS * shifts.T @ shifts
     linear = equations.plane_from_unit[:2, :2]
     return linear @ covariance @ linear.T

@@ -22,7 +22,7 @@ CONTRAST_THRESHOLD = 0.03
 CHUNK = 192  # keypoints compared at once; their scores should fit in the processor's cache
 
 
-def detect(picture: Picture, angle_deg: float | None) -> Array:
+def detect(picture: Picture, angle_deg: float | None, most: int | None = None) -> Array:
     """Keypoints that all point `angle_deg` clockwise of the picture's x axis, or, for None, each its own way."""
     # Without the precise upscale, every point is a quarter of a pixel off.
     sift = cv2.SIFT.create(contrastThreshold=CONTRAST_THRESHOLD, enable_precise_upscale=True)
@@ -32,6 +32,7 @@ def detect(picture: Picture, angle_deg: float | None) -> Array:
         points, descriptors = sift.detectAndCompute(image, mask)
     else:
         points = list({point.pt: point for point in sift.detect(image, mask)}.values())
+        points = sorted(points, key=lambda point: -point.response)[:most] if most else points
         for point in points:
             point.angle = angle_deg % 360
         points, descriptors = sift.compute(image, points) if points else ((), np.empty(0))

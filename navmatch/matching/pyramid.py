@@ -36,11 +36,11 @@ def level_of(gsd_m: float) -> float:
 
 
 class Tile(NamedTuple):
-    """Frame centres that are scored together: `side` cells each way from cell `first` on."""
+    """Frame centres that are scored together: STEP cells each way from cell `first` on."""
 
     level: int
     first: tuple[int, int]
-    side: int = STEP
+    on_grid: bool = True
 
 
 class Pyramid:
@@ -53,11 +53,11 @@ class Pyramid:
         return level_gsd_m(level) * self.feature.cell_px
 
     def tiles(self, area: Area, level: int) -> list[Tile]:
-        """One tile cut to measure for a small radius; else those of the fixed grid that lie near data."""
+        """One tile around a small radius; else those of the fixed grid that lie near data."""
         cell_m = self.cell_m(level)
-        if area.centre_m is not None and (side := 2 * math.ceil(area.radius_m / cell_m) + 3) < STEP:
-            x, y = (np.round(area.centre_m / cell_m).astype(int) - side // 2).tolist()
-            return [Tile(level, (x, y), side)]
+        if area.centre_m is not None and 2 * math.ceil(area.radius_m / cell_m) + 3 < STEP:
+            x, y = (np.round(area.centre_m / cell_m).astype(int) - STEP // 2).tolist()
+            return [Tile(level, (x, y), on_grid=False)]
         indices = _indices(area.data_boxes_m / cell_m + np.array([[0], [2 * OVERHANG_CELLS]]), MAX_TILES)
         return [Tile(level, (i * STEP - OVERHANG_CELLS, j * STEP - OVERHANG_CELLS)) for i, j in indices]
 
@@ -67,21 +67,19 @@ class Pyramid:
     def spectrum(self, plane: Plane, tile: Tile, clock: Clock) -> tuple[Array, Array] | None:
         """A tile's spectrum, and the features' mean power under a frame at each position. None where it is empty."""
         make = partial(self._make_spectrum, plane, tile, clock)
-        packed = (
-            self._reference.features(plane, (self.feature.name, *tile), make, clock) if tile.side == STEP else make()
-        )
+        packed = self._reference.features(plane, (self.feature.name, *tile), make, clock) if tile.on_grid else make()
         if not packed.size:
             return None
         return packed[STEP**2 :].reshape(-1, 2 * self.feature.channels), packed[: STEP**2].reshape(STEP, STEP)
 
     def _make_spectrum(self, plane: Plane, tile: Tile, clock: Clock) -> Array:
         cells = np.zeros((TILE, TILE, self.feature.channels), np.float32)
-        (left, top), side = np.subtract(tile.first, LEAD).tolist(), tile.side + TEMPLATE - 1
-        for j in range(top // STEP, (top + side - 1) // STEP + 1):
-            for i in range(left // STEP, (left + side - 1) // STEP + 1):
+        left, top = np.subtract(tile.first, LEAD).tolist()
+        for j in range(top // STEP, (top + TILE - 1) // STEP + 1):
+            for i in range(left // STEP, (left + TILE - 1) // STEP + 1):
                 if (block := self.block(plane, tile.level, (i, j), clock)).size:
                     x, y = i * STEP - left, j * STEP - top
-                    part = block[max(-y, 0) : side - y, max(-x, 0) : side - x]
+                    part = block[max(-y, 0) : TILE - y, max(-x, 0) : TILE - x]
                     cells[max(y, 0) :, max(x, 0) :][: part.shape[0], : part.shape[1]] = part
         if not cells.any():
             return np.empty(0, np.float32)

@@ -9,7 +9,7 @@ from navmatch.clock import Clock
 from navmatch.geometry import Size, apply, centre, scale_at, shift, similarity, zoom
 from navmatch.imaging import Array, Picture
 from navmatch.inference import Product
-from navmatch.matching.evidence import EDGE_REACH, Signs, block_signs, edge_signs, nats
+from navmatch.matching.evidence import EDGE_REACH, Signs, block_peak, edge_signs, nats
 from navmatch.matching.features import FINE_PX, Learned, edge_field, pooled
 from navmatch.matching.fit import Equations
 from navmatch.matching.search import Area, Proposal
@@ -45,7 +45,7 @@ class Refiner:
         self._used = moments[:, 2] > 0.02 * (2 * BLOCK) ** 2
         self._patches_px = moments[self._used, :2] / moments[self._used, 2:]
 
-    def refine(self, area: Area, plane_from_frame: Array, clock: Clock) -> tuple[Proposal, Signs]:
+    def refine(self, area: Area, plane_from_frame: Array, clock: Clock) -> Proposal:
         plane_from_picture = plane_from_frame @ self._frame_from_picture
         margin_px = REACH * FINE_PX
         size = self._cells.shape[1] * FINE_PX + 2 * margin_px, len(self._cells) * FINE_PX + 2 * margin_px
@@ -60,11 +60,9 @@ class Refiner:
 
         power = np.einsum("yxc,yxc->yx", ground, ground)[REACH:-REACH, REACH:-REACH]
         moves = (apply(warp, self._blocks_px) - self._blocks_px) / FINE_PX
-        noise_power = float((self._power * (power + POWER_FLOOR)).sum()) / CHANNELS
-        peak, lead, contrast, evenness = block_signs(blocks.reshape(-1, SIDE, SIDE), moves, noise_power)
+        noise = math.sqrt((self._power * (power + POWER_FLOOR)).sum() / CHANNELS)
         edges = edge_signs(self._edges, self._laid_over(pooled(field, view, 2), shift(margin_px, margin_px) @ warp))
-        support = np.count_nonzero(np.hypot(*(SHIFTS[patches.argmax(axis=1)] - expected).T) < 1)
-        signs = Signs(peak, lead, contrast, *edges, math.sqrt(support), evenness)
+        signs = Signs(block_peak(blocks.reshape(-1, SIDE, SIDE), moves, noise), *edges)
         return Proposal(
             area,
             frame_px=apply(self._frame_from_picture, self._patches_px[found]),
@@ -73,7 +71,7 @@ class Refiner:
             plane_from_frame=plane_from_picture @ warp @ np.linalg.inv(self._frame_from_picture),
             tolerance_m=TOLERANCE_PX * scale_at(plane_from_picture, centre(self.size)),
             evidence=nats(signs),
-        ), signs
+        )
 
     def _describe(self, picture: Picture) -> tuple[Array, Array]:
         field = edge_field(picture)
@@ -133,6 +131,8 @@ def _peaks(patches: Array, expected: Array) -> tuple[Array, Array]:
     inside = (np.abs(SHIFTS[best]) < REACH).all(axis=1)
     neighbours = np.clip(best[:, None] + np.array([0, -1, -SIDE, 1, SIDE]), 0, SIDE**2 - 1)
     values = np.take_along_axis(patches, neighbours, axis=1)
+    found = inside & (values[:, :1] > values[:, 1:]).all(axis=1) & (values[:, 0] > 0)
+    # The peaks are narrow: a parabola through the values themselves would pull each toward its whole cell.
+    values = np.log(np.maximum(values, 0.1 * np.abs(values[:, :1]) + 1e-9))
     top, before, after = values[:, :1], values[:, 1:3], values[:, 3:]
-    found = inside & (top > values[:, 1:]).all(axis=1) & (top[:, 0] > 0)
     return found, SHIFTS[best] + (after - before) / np.maximum(2 * (2 * top - before - after), 1e-9)

@@ -10,7 +10,7 @@ import numpy as np
 
 from navmatch.clock import Clock
 from navmatch.frames import Source
-from navmatch.geometry import Size, apply, centre, corners, shift, similarity
+from navmatch.geometry import Size, apply, centre, corners, scale_at, shift, similarity
 from navmatch.imaging import Array
 from navmatch.maps.plane import Plane
 
@@ -73,15 +73,19 @@ class Search:
         per_map_px = area.plane.gsd_m / max(frame_size)
         return MIN_SPAN_PX * per_map_px, max(MAX_SPAN_MAPS * max(area.plane.sheet.size), MIN_SPAN_PX) * per_map_px
 
-    def log_poses(self, frame_size: Size, step: float) -> float:
-        """The log of the number of distinct poses, where poses differ by `step` of the frame's long side."""
+    def log_poses(self, area: Area, plane_from_frame: Array, frame_size: Size, step: float) -> float:
+        """The log of the number of poses like this one, where poses differ by `step` of the frame's long side.
+
+        Every scale gets an even share of the risk, so a frame that covers much ground has few rivals in position.
+        """
         turns = 1 + math.radians(2 * self.heading_error_deg if self.heading_deg is not None else 360) / (4 * step)
-        poses = 0.0
-        for area in self.areas:
-            low_m, high_m = self.gsd_range_m(area, frame_size)
-            places = area.size_m2 / (2 * step * max(frame_size)) ** 2 * (low_m**-2 - high_m**-2) / 2 / (4 * step)
-            poses += 1 + places + area.size_m2 / (2 * step * max(frame_size) * high_m) ** 2
-        return math.log(turns * poses)
+        low_m, high_m = self.gsd_range_m(area, frame_size)
+        step_m = 2 * step * max(frame_size) * scale_at(plane_from_frame, centre(frame_size))
+        return math.log(turns * (1 + math.log(high_m / low_m) / (4 * step)) * (1 + self.size_m2 / step_m**2))
+
+    @cached_property
+    def size_m2(self) -> float:
+        return sum(area.size_m2 for area in self.areas)
 
 
 class TooLarge(Exception):  # noqa: N818 (the locator tries another matcher, or words the error)

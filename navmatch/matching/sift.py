@@ -21,6 +21,7 @@ from navmatch.matching.votes import agreed_poses
 MAX_SIDE_PX = 640
 BLIND_SIDES_PX = (512, 256, 160)
 MAX_BLOCKS = 100
+STRONGEST = 800  # keypoints, which are tried before all are
 RATIO = 0.85
 LENIENT_VOTE = 0.4  # for a pair that fails the ratio test, which most right pairs do between dates
 TOLERANCE_PX = 2.5
@@ -28,6 +29,7 @@ SIZE_SLACK = 1.35
 GUIDE_PX = 40
 POSES_VERIFIED = 4
 HEADING_SPAN_DEG, SCALE_SPAN = 24.0, 1.3  # what one set of upright descriptors covers
+DISCOUNT = 0.9  # the pose was fitted to the same pairs
 LUMP_PX = 10  # keypoints this close share most of their pixels, and count as one
 
 
@@ -51,8 +53,14 @@ class Sift:
     def propose(self, source: Source, search: Search, clock: Clock) -> Iterator[Proposal]:
         narrow = search.heading_error_deg <= HEADING_SPAN_DEG / 2 and 1 + search.scale_error <= SCALE_SPAN
         if narrow and search.heading_deg is not None and search.gsd_m is not None:
-            views = [self._view(source, area, search.gsd_m, search.heading_deg, None, clock) for area in search.areas]
-            yield from self._best(views, source, search, clock)
+            for most in (STRONGEST, None) if search.thorough else (STRONGEST,):
+                views = [
+                    self._view(source, area, search.gsd_m, search.heading_deg, None, clock, most)
+                    for area in search.areas
+                ]
+                yield from self._best(views, source, search, clock)
+                if all(view.ours.shape[1] < STRONGEST for view in views):
+                    break
             return
         longest = max(source.size)
         for side_px in [None] if search.gsd_m else sorted({min(longest, side) for side in BLIND_SIDES_PX})[::-1]:
@@ -75,6 +83,7 @@ class Sift:
         heading_deg: float | None,
         side_px: int | None,
         clock: Clock,
+        most: int | None = None,
     ) -> View:
         """The frame at the map's resolution where that is known, else with a long side of `side_px`."""
         longest, grid_m = max(source.size), area.plane.gsd_m
@@ -89,7 +98,7 @@ class Sift:
         blocks = [keypoints.map_keypoints(self._reference, area.plane, grid_m, i, upright, clock) for i in indices]
         picture = source.scaled(gsd_m / grid_m if gsd_m else (side_px or longest) / longest)
         clock.check(3e-4 * picture.pixels.size)
-        ours = keypoints.detect(picture, None if heading_deg is None else -heading_deg)
+        ours = keypoints.detect(picture, None if heading_deg is None else -heading_deg, most)
         frame_from_picture = zoom(*np.divide(source.size, picture.size))
         return View(area, grid_m, picture.size, frame_from_picture, ours, blocks, 1.0 if upright else None)
 
@@ -144,7 +153,7 @@ class Sift:
             pose = fit(frame_px, plane_m, pose, tolerance_m, source.size).plane_from_frame
         errors = np.hypot(*(apply(pose, frame_px) - plane_m).T) / first.tolerance_m
         pairs = np.vstack([np.hstack([first.frame_px, first.plane_m]), np.hstack([frame_px, plane_m])[errors < 2]])
-        kept = np.sort(np.unique(np.round(pairs, 2).view(complex), axis=0, return_index=True)[1]) if len(pairs) else []
+        kept = np.sort(np.unique(np.round(pairs, 2).view(complex), axis=0, return_index=True)[1])
         return replace(
             first,
             frame_px=pairs[kept, :2],
@@ -152,7 +161,7 @@ class Sift:
             unguided=int(np.searchsorted(kept, first.unguided)),
             plane_from_frame=pose,
             evidence=_evidence(plane_m / (view.gsd_m * LUMP_PX * max(1.0, scale)), errors),
-            log_poses=search.log_poses(source.size, TOLERANCE_PX / max(view.size)),
+            log_poses=search.log_poses(view.area, pose, source.size, TOLERANCE_PX / max(view.size)),
         )
 
 
@@ -161,4 +170,4 @@ def _evidence(lumps: Array, errors: Array) -> float:
     inner, outer = 1.5, 4.0
     hits = len(np.unique(np.floor(lumps[errors < 1]) @ [1, 1j]))
     chance = (np.count_nonzero((errors > inner) & (errors < outer)) + 8) / (outer**2 - inner**2)
-    return hits * math.log(hits / chance) - (hits - chance) if hits > chance else 0.0
+    return DISCOUNT * (hits * math.log(hits / chance) - (hits - chance)) if hits > chance else 0.0

@@ -17,7 +17,7 @@ from navmatch.matching.search import Area, Search
 from navmatch.matching.spectra import TEMPLATE, correlate, template_spectra
 
 BATCH_SURFACES = 96
-PEAKS_PER_TILE = 4
+PEAKS_PER_TILE, MIN_PEAKS = 3, 18
 PEAK_WINDOW = np.ones((5, 5), np.uint8)
 
 
@@ -28,6 +28,7 @@ class Candidate:
     centre_m: Array
     upright_from_frame: Array
     score: float
+    wanted: bool  # else it lies outside the area, and serves only for comparison
 
     @property
     def plane_from_frame(self) -> Array:
@@ -88,9 +89,10 @@ def sweep(fan: Fan, wanted: list[tuple[Area, Tile]], pyramid: Pyramid, clock: Cl
         best = _best_heading(scores)
         for number, (area, tile, _, power) in enumerate(tiles):
             surface = best[:, :, number] * np.sqrt(feature.channels / (power + feature.power_floor))
-            for y, x, centre_m in _peaks(surface[: tile.side, : tile.side], area, tile, pyramid.cell_m(tile.level)):
+            count = max(PEAKS_PER_TILE, MIN_PEAKS // len(wanted))
+            for y, x, centre_m, inside in _peaks(surface, area, tile, pyramid.cell_m(tile.level), count):
                 pose = fan.upright_from_frame[scores[y, x, number].argmax()]
-                yield Candidate(area, level_gsd_m(tile.level), centre_m, pose, float(surface[y, x]))
+                yield Candidate(area, level_gsd_m(tile.level), centre_m, pose, float(surface[y, x]), inside)
 
 
 def _best_heading(scores: Array) -> Array:
@@ -98,10 +100,12 @@ def _best_heading(scores: Array) -> Array:
     return cv2.reduce(scores.reshape(-1, scores.shape[-1]), 1, cv2.REDUCE_MAX).reshape(scores.shape[:-1])
 
 
-def _peaks(surface: Array, area: Area, tile: Tile, cell_m: float) -> Iterator[tuple[int, int, Array]]:
-    ys, xs = np.nonzero((surface >= cv2.dilate(surface, PEAK_WINDOW)) & (surface > 0))
+def _peaks(surface: Array, area: Area, tile: Tile, cell_m: float, count: int) -> Iterator[tuple[int, int, Array, bool]]:
+    """The highest peaks, and the highest within the area if those are not."""
+    ys, xs = np.nonzero((surface >= cv2.dilate(surface, PEAK_WINDOW)) & (surface > 0.5))
+    order = np.argsort(-surface[ys, xs])
+    ys, xs = ys[order], xs[order]
     centres_m = (np.column_stack([xs, ys]) + tile.first) * cell_m
-    heights = np.where(area.holds(centres_m, cell_m, OVERHANG_CELLS * cell_m), surface[ys, xs], 0)
-    return (
-        (ys[peak], xs[peak], centres_m[peak]) for peak in np.argsort(-heights)[:PEAKS_PER_TILE] if heights[peak] > 0
-    )
+    inside = area.holds(centres_m, cell_m, OVERHANG_CELLS * cell_m)
+    for peak in dict.fromkeys([*range(min(count, len(ys))), *np.flatnonzero(inside)[:2].tolist()]):
+        yield ys[peak], xs[peak], centres_m[peak], bool(inside[peak])

@@ -5,7 +5,7 @@ import numpy as np
 
 from navmatch.imaging import Array, Picture, local_contrast, smooth
 
-TEXTURED = 0.3
+TEXTURED = 0.2
 MIN_TEXTURED_SHARE = 0.02
 
 

@@ -1,12 +1,14 @@
 """The two ways to train the fusion network: to reconstruct, as in the paper, and to look like the map."""
 
+from functools import partial
+
 import numpy as np
 import torch
 from pytorch_msssim import ms_ssim, ssim
 from torch import Tensor, nn
 
 from navmatch.errors import InputError
-from navmatch.fusion.attention import add
+from navmatch.fusion.attention import SOFTMAX_SHARPNESS, add, attend
 from navmatch.geometry import shift
 from navmatch.imaging import Array, contrast_planes, grey, map_look
 from navmatch.pretrained import pretrained_weights
@@ -35,10 +37,9 @@ def paper_loss(output: Tensor, target: Tensor, alpha: float) -> tuple[Tensor, di
         return nn.functional.mse_loss(output, target) + alpha * (1 - structure), scores
 
 
-def build(settings: Settings, planes: int, stems: int) -> FusionNetwork:
+def build(settings: Settings, planes: int, stems: int, sharpness: int = SOFTMAX_SHARPNESS) -> FusionNetwork:
     network = FusionNetwork(settings.width, planes, stems, settings.residual)
-    if not settings.attention:
-        network.blend = add
+    network.blend = partial(attend, sharpness=sharpness) if settings.attention else add
     if settings.pretrained:
         if settings.width != 64:
             raise InputError(f"--pretrained: {PRETRAINED} fits --width 64 only")
@@ -83,7 +84,7 @@ class Navigation:
     outputs: tuple[str, ...] = ("fused",)
 
     def __init__(self, settings: Settings) -> None:
-        self.network: nn.Module = build(settings, planes=2, stems=2)
+        self.network: nn.Module = build(settings, planes=2, stems=2, sharpness=1)  # it learns its own shares
         self.inputs = {"visible": 2, "infrared": 2}
         self._alpha = settings.alpha
 

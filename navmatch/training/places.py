@@ -80,7 +80,7 @@ def split(places: Sequence[Place], seed: int) -> tuple[Places, Places]:
     if count < 2:
         raise InputError(f"{places[0].collection}: shows one place only, and validation needs another")
     held = np.isin(labels, np.random.default_rng(seed).permutation(count)[: max(1, round(VALIDATION_SHARE * count))])
-    training, validation = (Places([places[i] for i in np.flatnonzero(side)]) for side in (~held, held))
+    training, validation = (Places([places[i] for i in np.flatnonzero(side).tolist()]) for side in (~held, held))
     return training, validation
 
 

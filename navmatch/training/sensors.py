@@ -131,7 +131,7 @@ def radar(bands: Array, rng: Rng) -> Array:
     flashes = (
         (walls / (edges.mean() + 1e-3)) ** 2 * (1 - 0.8 * plants) * np.exp(1.2 * blotches(optical.shape, rng, 2, 9))
     )
-    layover = np.float32([[1, 0, 0], [0, 1, 0]])
+    layover = np.eye(2, 3, dtype=np.float32)
     layover[:, 2] = rng.uniform(0, 2.5) * np.array([np.cos(look), np.sin(look)])
     flashes = cv2.warpAffine(flashes, layover, optical.shape[::-1], borderMode=cv2.BORDER_REFLECT)
     power = blur(np.exp(np.clip(level, -5, 5)) + log_uniform(rng, 0.05, 3) * flashes, rng.uniform(0.2, 0.8))

@@ -1,0 +1,88 @@
+"""Simulated flights over the later image of each two-date pair, against a map of the earlier one.
+
+python benchmarks/flights.py DATA [SEED]     # 2,100 frames, with cloud, water, blackouts, jumps and false frames
+python benchmarks/flights.py DATA memory     # 20,000 frames
+"""
+
+import resource
+import sys
+import tempfile
+from collections import Counter
+from dataclasses import replace
+from itertools import cycle, islice
+from pathlib import Path
+
+import numpy as np
+from common import write
+
+import navmatch
+from navmatch.evaluation.simulator import Flight, fly, miss_m
+
+FALSE_FRAME, WRONG_PX, CLEAR = 20, 45, 0.9  # the trials call a camera wrong at 45 map pixels
+
+
+def start(path, flight, folder):
+    reference = navmatch.open_map(write(Path(folder) / f"{path.stem}.tif", navmatch.read_image(path)))
+    shots = list(
+        fly(
+            navmatch.read_image(path.with_name(path.name.replace("_1.", "_2."))),
+            reference.sheets[0].georeference,
+            flight,
+        )
+    )
+    prior = navmatch.Prior(lon=shots[0].lon_lat[0], lat=shots[0].lon_lat[1], radius_m=50)
+    return navmatch.Tracker(navmatch.Locator(reference, camera=flight.camera, map_error_m=1), prior), shots
+
+
+def routes(data, seed=0):
+    counts, times, recoveries, misses = Counter(), [], {"blackout": [], "jump": []}, []
+    with tempfile.TemporaryDirectory() as folder:
+        for number, path in enumerate(sorted((data / "two-date").glob("*_1.jpg"))):
+            flight = Flight(140, speed_m_s=15, seed=100 * int(seed) + number, jumps=[70])
+            if number % 3 == 1:
+                flight = replace(flight, frames=200, blackouts=[range(50, 150)], jumps=[])
+            if number % 3 == 2:
+                flight = replace(flight, cloud_cover=0.15, lakes=1, jumps=[])
+            tracker, shots = start(path, flight, folder)
+            fixed = []
+            for index, shot in enumerate(shots):
+                seen = shots[-1] if index == FALSE_FRAME else shot
+                point = tracker.update(shot.time_s, seen.visible, None, seen.telemetry)
+                fixed.append(point.state == "fixed")
+                if fixed[-1]:
+                    misses.append(miss_m(point, shot.lon_lat) / 0.5)
+                    times.append(point.time_ms)
+                counts["worst ms"] = max(counts["worst ms"], round(point.time_ms) * (index > 0))
+                counts["false frames reported"] += index == FALSE_FRAME and fixed[-1] and misses[-1] > WRONG_PX
+            events = [("jump", at) for at in flight.jumps] + [("blackout", each.stop) for each in flight.blackouts]
+            for kind, at in events:
+                recoveries[kind].append([*fixed[at:], True].index(True))
+            clear = [
+                each for index, each in enumerate(fixed) if shots[index].clear_share > CLEAR and index != FALSE_FRAME
+            ]
+            counts.update({"frames": len(shots), "clear": len(clear), "clear and fixed": sum(clear)})
+            print(f"{path.stem:16}{sum(clear)} of {len(clear)} clear frames fixed", flush=True)
+    print(dict(counts), f"wrong {np.greater(misses, WRONG_PX).sum()}")
+    print("error in map pixels, median and worst:", np.percentile(misses, [50, 100]).round(1))
+    print("frames to recover:", recoveries, f"; median while fixed {np.median(times):.1f} ms")
+
+
+def memory(data, frames=20_000):
+    """Back and forth over one stretch, with small frames, so that it ends soon."""
+    with tempfile.TemporaryDirectory() as folder:
+        tracker, shots = start(data / "two-date/sztaki2_1.jpg", Flight(300, speed_m_s=4, side_px=256), folder)
+        for index, shot in enumerate(islice(cycle(shots + shots[-2:0:-1]), int(frames)), 1):
+            point = tracker.update(index / 5, shot.visible, None, shot.telemetry)
+            if index % 2000 == 0:
+                print(
+                    index,
+                    point.state,
+                    f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB at the peak",
+                    flush=True,
+                )
+
+
+if __name__ == "__main__":
+    memory(Path(sys.argv[1]), *sys.argv[3:]) if sys.argv[2:3] == ["memory"] else routes(
+        Path(sys.argv[1]), *sys.argv[2:]
+    )

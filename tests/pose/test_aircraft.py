@@ -1,0 +1,103 @@
+"""Frames are rendered here ray by ray, with SciPy's rotations and OpenCV's lens models."""
+
+import cv2
+import numpy as np
+import pytest
+from rasterio.transform import from_origin
+from scipy.spatial.transform import Rotation
+
+import navmatch
+from navmatch import Camera, Locator, Prior
+from navmatch.camera import gimbal_attitude
+
+MATRIX = np.array([[330, 0, 163], [0, 330, 117], [0, 0, 1.0]])
+PINHOLE = Camera((320, 240), MATRIX)
+
+
+def flat(x, y):
+    return 0 * x
+
+
+def hills(x, y):
+    return 500 + 14 * np.sin(x / 70) * np.cos(y / 90) + 0.03 * x
+
+
+def shot(world, camera, attitude, height_m=120, ground=flat, x=400, y=330):
+    pixels = np.float64(np.dstack(np.mgrid[:240, :320][::-1]).reshape(-1, 1, 2))
+    lens = cv2.fisheye if camera.fisheye else cv2
+    right, back = lens.undistortPoints(pixels, MATRIX, np.array(camera.distortion or [0.0] * 4)).reshape(-1, 2).T
+    turn = Rotation.from_euler("ZYX", attitude, degrees=True) * Rotation.from_euler(
+        "ZYX", camera.mount_deg, degrees=True
+    )
+    north, east, down = turn.apply(np.column_stack([-back, right, np.ones(len(back))])).T
+    px_from_m = world.homography(x, y, 0, 1, (1, 1))[:2, :2]
+    altitude_m, points = ground(x, y) + height_m, np.array([x, y], float)[:, None]
+    for _ in range(8):
+        points = [[x], [y]] + px_from_m @ (np.array([east, -north]) / down * (altitude_m - ground(*points)))
+    return cv2.remap(world.later[..., :3], *np.float32(points).reshape(2, 240, 320), cv2.INTER_CUBIC)
+
+
+@pytest.mark.parametrize(
+    "camera",
+    [
+        PINHOLE,
+        Camera((320, 240), MATRIX, (-0.2, 0.05, 0.002, 0, 0)),
+        Camera((320, 240), MATRIX, (0.03, 0, 0, 0), fisheye=True),
+        Camera((320, 240), MATRIX, mount_deg=(90, -12, 0)),
+    ],
+)
+def test_the_aircraft_is_found_under_tilt(world, reference, camera):
+    prior = Prior(heading_deg=75, pitch_deg=18, roll_deg=-12, height_m=126)
+    fix = Locator(reference, camera=camera).locate(shot(world, camera, (70, 18, -12)), prior=prior)
+    assert world.miss_m(fix) > 15
+    assert world.miss_m(fix.camera) < 1.5
+    assert (fix.camera.heading_deg, fix.camera.height_m) == pytest.approx((70, 120), abs=0.8)
+
+
+def test_positive_pitch_looks_ahead_and_positive_roll_left(world, reference):
+    lon, lat = world.lon_lat(400, 330)
+    prior = Prior(heading_deg=0, pitch_deg=15, roll_deg=15, height_m=120, lat=lat, lon=lon, radius_m=10)
+    fix = Locator(reference, camera=PINHOLE).locate(shot(world, PINHOLE, (0, 15, 15)), prior=prior)
+    assert fix.lat > fix.camera.lat + 2e-4
+    assert fix.lon < fix.camera.lon - 2e-4
+
+
+def test_a_wrong_attitude_is_overruled_and_named(world, reference):
+    prior = Prior(heading_deg=70, pitch_deg=0, roll_deg=0, height_m=120)
+    fix = Locator(reference, camera=PINHOLE).locate(shot(world, PINHOLE, (70, 10, 0)), prior=prior)
+    assert "attitude" in fix.contradicted_priors
+    assert world.miss_m(fix.camera) < 5
+
+
+def test_an_elevation_model_in_degrees_with_holes(world, reference, raster):
+    west, north = world.lon_lat(-100, -100)
+    rows, columns = np.mgrid[:100, :100] + 0.5
+    heights = np.float32(hills(*world.pixel(west + columns * 8e-5, north - rows * 4e-5)))
+    heights[40:44, 50:54] = -9999
+    lon, lat = world.lon_lat(400, 330)
+    prior = Prior(
+        heading_deg=70,
+        pitch_deg=10,
+        roll_deg=0,
+        lat=lat,
+        lon=lon,
+        radius_m=30,
+        above_takeoff_m=hills(400, 330) - 180,
+        takeoff_elevation_m=300,
+    )
+    with navmatch.open_dem(raster("dem.tif", heights, "EPSG:4326", from_origin(west, north, 8e-5, 4e-5))) as dem:
+        fix = Locator(reference, camera=PINHOLE, dem=dem).locate(
+            shot(world, PINHOLE, (70, 10, 0), ground=hills), prior=prior
+        )
+    assert world.miss_m(fix.camera) < 1.5
+    assert (fix.camera.height_m, fix.camera.altitude_m) == pytest.approx((120, hills(400, 330) + 120), abs=1.5)
+
+
+def test_a_height_above_takeoff_alone_widens_the_search(world, reference):
+    prior = Prior(heading_deg=70, pitch_deg=0, roll_deg=0, above_takeoff_m=85)
+    fix = Locator(reference, camera=PINHOLE).locate(shot(world, PINHOLE, (70, 0, 0)), prior=prior)
+    assert (fix.camera.height_m, fix.contradicted_priors) == (pytest.approx(120, abs=1), ())
+
+
+def test_a_gimbal_that_looks_ahead_has_a_positive_pitch():
+    assert gimbal_attitude(30, -70, 0) == pytest.approx((30, 20, 0), abs=1e-9)
