@@ -32,7 +32,9 @@ def cut_and_locate(path):
         image = dataset.read([1, 2, 3] if dataset.count >= 3 else [1]).mean(axis=0)
         side, present = min(side, 320), np.float32((dataset.dataset_mask() > 0) & (np.nan_to_num(image) != 0))
         share = cv2.boxFilter(present, -1, (side, side), anchor=(0, 0), borderType=cv2.BORDER_CONSTANT)
-        top, left = (places := np.argwhere(share >= share.max() - 1e-3))[len(places) // 2]
+        top, left = min(
+            np.argwhere(share >= share.max() - 1e-3)[::97], key=lambda at: np.hypot(*(2 * at + side - image.shape))
+        )
         frame = np.where(present, image, np.nan)[top : top + side - 1 + side % 2, left : left + side - 1 + side % 2]
         axes = reference.planes[0].plane_from_map[:2, :2]
         fix = navmatch.Locator(reference).locate(frame if np.linalg.det(axes) > 0 else frame[::-1])

@@ -18,6 +18,9 @@ SHIPPED = Path(__file__).parent / "models"
 
 
 def session_of(content: bytes, threads: int | None) -> onnxruntime.InferenceSession:
+    # Once glibc has freed a block this large, it keeps freed memory for reuse. Otherwise a fifth of a search's time
+    # goes on page faults for its temporary arrays.
+    np.empty(31 << 20, np.uint8)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads or 0
     options.log_severity_level = 4

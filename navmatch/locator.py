@@ -131,6 +131,8 @@ class Locator:
         first = plan.first_search(self.reference, *expected_view(prior, levelling, self.dem), size)
         if isinstance(first, NoFix):
             return first
+        if not sensors.show_texture:
+            return integrity.NO_TEXTURE
         refusal = integrity.NOT_ON_MAP
         for name, choice, search, proposal in self._proposals(sensors, first, clock):
             fitted = integrity.judge(proposal, size)
@@ -155,7 +157,7 @@ class Locator:
         if refusal is not integrity.NOT_ON_MAP:
             return refusal
         if any(area.may_show_ground(clock) for area in first.areas):
-            return refusal if sensors.show_texture else integrity.NO_TEXTURE
+            return refusal
         if prior.lat is None:
             raise InputError(f"{self.reference.path}: holds no picture: it is all nodata")
         return NoFix(Reason.NOT_ON_MAP, "The map is all nodata within the radius of the position prior.")

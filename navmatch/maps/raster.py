@@ -14,12 +14,12 @@ from rasterio.windows import Window
 from navmatch.errors import InputError
 from navmatch.geo import ControlPoints, Georeference, Grid, wrap_lon
 from navmatch.geometry import Size
-from navmatch.imaging import Array, grey, margins
+from navmatch.imaging import Array, grey, margins, resize
 from navmatch.io.rasters import infrared_band, open_raster, palette_of, reading, visible_bands
 from navmatch.maps.cache import Cache
 from navmatch.maps.sheet import Box, Sheet
 
-BLACK_BYTE = 3  # JPEG leaves a margin this far from black or white
+BLACK = {"uint8": 3, "uint16": 1}  # JPEG leaves a margin this far from black or white; Landsat fills with 1
 OPEN_FILES = 48
 
 
@@ -66,6 +66,7 @@ class Bands:
             self._bands = visible_bands(self.dataset)
             flags = self.dataset.mask_flag_enums[self._bands[0] - 1]
             false_alpha = MaskFlags.alpha in flags and infrared_band(self.dataset) == 4
+            self._has_overviews = bool(self.dataset.overviews(self._bands[0]))
         self._masked = MaskFlags.all_valid not in flags and not false_alpha
         self._palette = None
         if (colours := palette_of(self.dataset)) is not None:
@@ -77,6 +78,15 @@ class Bands:
         return Header(self._path, size, georeference_of(self.dataset, self._path), dtype)
 
     def read(self, box: Box, shrink: int) -> Array:
+        left, top, right, bottom = box
+        if shrink in (2, 4) and self._has_overviews:
+            # Overviews are often made of every other pixel, which shifts them; the next finer one is shifted less.
+            return resize(
+                self._read((2 * left, 2 * top, 2 * right, 2 * bottom), shrink // 2), (right - left, bottom - top)
+            )
+        return self._read(box, shrink)
+
+    def _read(self, box: Box, shrink: int) -> Array:
         left, top, right, bottom = box
         window = Window(left * shrink, top * shrink, (right - left) * shrink, (bottom - top) * shrink)
         options = {"window": window, "out_shape": (len(self._bands), bottom - top, right - left)}
@@ -128,8 +138,8 @@ class RasterSheet(Sheet):
 
     def read(self, box: Box, shrink: int) -> Array:
         image = self._files.read(self.path, box, shrink)
-        collars = [margins(np.abs(image), BLACK_BYTE if self.dtype == "uint8" else 0)]
-        collars += [margins(255 - image, BLACK_BYTE)] if self.dtype == "uint8" else []
+        collars = [margins(np.abs(image), BLACK.get(self.dtype, 0))]
+        collars += [margins(255 - image, BLACK["uint8"])] if self.dtype == "uint8" else []
         for collar in collars:
             if collar is not None:
                 image[collar] = np.nan

@@ -9,7 +9,7 @@ from navmatch.frames import Source
 from navmatch.geometry import Size, centre, scale_at
 from navmatch.inference import matrix_product
 from navmatch.maps import ReferenceMap
-from navmatch.matching.evidence import MIN_OTHER_PEAKS, standing_nats
+from navmatch.matching.evidence import MIN_OTHER_PEAKS, crowd_nats, standing_nats
 from navmatch.matching.features import Edges, Learned
 from navmatch.matching.integrity import margin
 from navmatch.matching.pyramid import FRAME_PX, MAX_TILES, SEARCH_LIMIT, Pyramid, Tile, level_gsd_m, level_of
@@ -23,6 +23,7 @@ GROUP_SURFACES = 600  # swept between two looks at the candidates
 MAX_EDGE_SURFACES = 3000
 CANDIDATES = 8
 REFINED = 3
+DOUBTFUL_GROUPS = 3
 RIVAL_SHARE = 0.82  # of the best coarse score; below it, a candidate cannot rival a convincing one
 CLOSE_SHARE = 0.92  # above it, a candidate is as likely as the best
 STANDS_OUT_NATS = 1.2
@@ -30,7 +31,8 @@ EDGE_SWEEP_NATS = 2.0  # chance peaks of that feature owe nothing to the learned
 MIN_LOG_POSES = 9.0  # the evidence was not calibrated on smaller searches
 DOUBTFUL_NATS = 3.5  # within this of convincing, either way, the frame is matched again with more pixels
 SECOND_LOOK, SECOND_LOOK_WEIGHT = 1.38, 0.6
-COARSE_PIXEL = 2.8  # map pixels; where ours are larger, a second look is worth it for precision alone
+# Our pixel in map pixels, past which precision is worth a second pass: at the same size, and at a larger one.
+SECOND_PASS_PIXEL, COARSE_PIXEL = 1.35, 2.8
 POLISH_PX = 300
 
 
@@ -51,18 +53,19 @@ class Dense:
         ):
             return
         fan = turn_frame(source, factor, turns, self.pyramid, clock)
-        doubtful: list[list[Candidate]] = []
+        doubtful: list[tuple[list[Candidate], float]] = []
         for group in groups:
             peaks = _distinct(list(sweep(fan, group, self.pyramid, clock)), source.size)
             if (best := next((peak for peak in peaks if peak.wanted), None)) is None:
                 continue
+            credit = EDGE_SWEEP_NATS if self._edges else crowd_nats(per_tile * len(group))
             if len(peaks) <= MIN_OTHER_PEAKS or _standing(best, peaks) > STANDS_OUT_NATS:
-                yield self._verified(peaks, source, factor, search, clock)
+                yield self._verified(peaks, credit, source, factor, search, clock)
             else:
-                doubtful.append(peaks)
+                doubtful.append((peaks, credit))
         # No peak stood out, as among rows of like houses. A closer look may still tell.
-        for peaks in sorted(doubtful, key=lambda each: -each[0].score)[: 2 if search.thorough else 0]:
-            yield self._verified(peaks, source, factor, search, clock)
+        for peaks, credit in sorted(doubtful, key=lambda each: -each[0][0].score)[: DOUBTFUL_GROUPS * search.thorough]:
+            yield self._verified(peaks, credit, source, factor, search, clock)
 
     def _groups(
         self, levels: list[tuple[int, Area]], per_tile: int, known_scale: bool
@@ -80,7 +83,7 @@ class Dense:
         return groups
 
     def _verified(
-        self, peaks: Sequence[Candidate], source: Source, factor: float, search: Search, clock: Clock
+        self, peaks: Sequence[Candidate], credit: float, source: Source, factor: float, search: Search, clock: Clock
     ) -> Proposal:
         """Refine the first candidate; and those behind it that could rival it, or take its place."""
         proposals: list[Proposal] = []
@@ -95,7 +98,7 @@ class Dense:
                 and not any(margin(each) > -2 * DOUBTFUL_NATS for each in proposals)
             ):
                 break
-            more_nats = _standing(candidate, peaks) + self._edges * EDGE_SWEEP_NATS
+            more_nats = _standing(candidate, peaks) + credit
             first = self.refiner(source, factor, clock).refine(candidate.area, candidate.plane_from_frame, clock)
             log_poses = search.log_poses(
                 candidate.area, candidate.plane_from_frame, source.size, TOLERANCE_PX / FRAME_PX
@@ -109,11 +112,10 @@ class Dense:
         coarse = min(pixel, 1.5 / factor) > COARSE_PIXEL
         most = min(pixel, POLISH_PX / FRAME_PX)  # more than this would only be enlarged
         doubtful = -DOUBTFUL_NATS * max(1.0, most) < margin(first) < DOUBTFUL_NATS
-        if not doubtful and not (coarse and margin(first) > 0):
+        if not doubtful and not (pixel > SECOND_PASS_PIXEL and margin(first) > 0):
             return first
-        second = self.refiner(source, factor * max(SECOND_LOOK, most), clock).refine(
-            first.area, first.plane_from_frame, clock
-        )
+        zoom = max(SECOND_LOOK, most) if doubtful or coarse else 1
+        second = self.refiner(source, factor * zoom, clock).refine(first.area, first.plane_from_frame, clock)
         second = replace(second, evidence=second.evidence + more_nats, log_poses=first.log_poses)
         evidence = first.evidence + doubtful * SECOND_LOOK_WEIGHT * (second.evidence - first.evidence)
         return replace(second if margin(second) > 0 else first, evidence=evidence)

@@ -33,6 +33,7 @@ BASE_NATS = 3.2
 OVER_REST_NATS, USUAL_OVER_REST, MOST_OVER_REST = 5.4, 1.15, 1.9
 OVER_NEXT_NATS, USUAL_OVER_NEXT, MOST_OVER_NEXT = 6.8, 1.05, 1.6
 MIN_OTHER_PEAKS = 4
+CROWD_SHARE, USUAL_SURFACES = 0.85, 54
 
 
 def nats(signs: Signs) -> float:
@@ -45,6 +46,11 @@ def standing_nats(score: float, others: Sequence[float]) -> float:
         return 0.0
     over_rest = min(score * (len(others) - 1) / sum(others[1:]), MOST_OVER_REST) - USUAL_OVER_REST
     return OVER_REST_NATS * over_rest + OVER_NEXT_NATS * (min(score / others[0], MOST_OVER_NEXT) - USUAL_OVER_NEXT)
+
+
+def crowd_nats(surfaces: int) -> float:
+    """Among the peaks of a larger sweep it is harder to stand out. That already pays for part of the search's size."""
+    return CROWD_SHARE * math.log(max(1.0, surfaces / USUAL_SURFACES))
 
 
 def block_peak(surfaces: Array, expected: Array, noise: float) -> float:

@@ -1,0 +1,46 @@
+"""The manual's `sh` and `python` examples run as typed, and its links lead somewhere."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [
+    ROOT / "README.md",
+    *sorted(ROOT.glob("docs/*.md")),
+    *ROOT.glob("*/README.md"),
+    ROOT / "navmatch/models/README.md",
+]
+PAGES = [page for page in PAGES if not page.parent.name.startswith(".")]
+EACH_PAGE = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+
+
+def examples(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page, "sh")], ids=lambda page: page.name)
+def test_commands(page, run, sample):
+    shutil.copytree(ROOT / "reference_maps", sample / "reference_maps")
+    lines = [line for block in examples(page, "sh") for line in block.splitlines() if line.startswith("navmatch ")]
+    assert lines
+    for line in lines:
+        outcome = run(*shlex.split(line, comments=True)[1:])
+        assert outcome.status == 0, (line, outcome)
+
+
+@pytest.mark.parametrize(
+    "code", [block for page in PAGES for block in examples(page, "python")], ids=lambda code: str(len(code))
+)
+def test_python(code, sample, capsys):
+    exec(code, {})
+    assert capsys.readouterr().out.startswith("47.401")
+
+
+@EACH_PAGE
+def test_links(page):
+    targets = re.findall(r"\]\(([^)#]+)", page.read_text("utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
