@@ -39,7 +39,7 @@ def variants(trials):
 
 
 def deadline(trials):
-    for deadline_ms in (20, 50, 100):
+    for deadline_ms in (20, 60):
         lines = process(*NAVMATCH, "batch", trials / "elsewhere/cases.csv", "--deadline-ms", deadline_ms)[
             0
         ].splitlines()

@@ -12,7 +12,6 @@ from navmatch.errors import InputError, NavmatchError
 from navmatch.frames import MIN_SIDE_PX, check_same_view, checked
 from navmatch.imaging import Array
 from navmatch.io.alignments import read_alignment
-from navmatch.io.calibrations import read_camera
 from navmatch.io.images import read_image
 from navmatch.io.tables import Row, read_table
 from navmatch.io.tags import read_tags
@@ -63,11 +62,15 @@ class Setup:
 
     def locator(self, camera: Camera | None = None) -> Locator:
         """`camera` serves where no calibration is given."""
+        if self.camera:
+            from navmatch.io.calibrations import read_camera  # only those who have one wait for its parsers
+
+            camera = read_camera(self.camera, self.mount)
         return Locator(
             shared_map(self.map),
             self.method,
             self.fusion,
-            camera=read_camera(self.camera, self.mount) if self.camera else camera,
+            camera=camera,
             dem=_shared_terrain(self.dem) if self.dem else None,
             alignment=read_alignment(self.alignment) if self.alignment else None,
             map_error_m=self.map_error,

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from natsort import natsorted
 from PIL import ExifTags, Image
 from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.io import DatasetReader
@@ -94,6 +93,8 @@ def images_in(folder: Path) -> list[Path]:
     """A folder's pictures, with numbers in their names in numeric order."""
     if not folder.is_dir():
         raise InputError(f"{folder}: not a folder")
+    from natsort import natsorted
+
     paths = natsorted(path for path in folder.glob("[!.]*") if path.suffix.lower() in SUFFIXES)
     if not paths:
         raise InputError(f"{folder}: holds no images")

@@ -28,16 +28,17 @@ class Signs(NamedTuple):
     edge_clutter: float  # what that correlation comes to at the wrong shifts
 
 
-WEIGHTS = Signs(0.36, 0.57, -1.95)
-BASE_NATS = 3.2
-OVER_REST_NATS, USUAL_OVER_REST, MOST_OVER_REST = 5.4, 1.15, 1.9
-OVER_NEXT_NATS, USUAL_OVER_NEXT, MOST_OVER_NEXT = 6.8, 1.05, 1.6
+WEIGHTS = Signs(0.405, 0.325, -1.42)
+BASE_NATS, EDGE_LEAD_NATS = -0.5, 0.95
+OVER_REST_NATS, USUAL_OVER_REST, MOST_OVER_REST = 9.3, 1.15, 1.7
+OVER_NEXT_NATS, USUAL_OVER_NEXT, MOST_OVER_NEXT = 4.6, 1.05, 1.5
 MIN_OTHER_PEAKS = 4
 CROWD_SHARE, USUAL_SURFACES = 0.85, 54
 
 
 def nats(signs: Signs) -> float:
-    return BASE_NATS + float(np.dot(WEIGHTS, signs))
+    edge_lead = signs.edge_peak / max(signs.edge_clutter, 1.0)
+    return BASE_NATS + float(np.dot(WEIGHTS, signs)) + EDGE_LEAD_NATS * edge_lead
 
 
 def standing_nats(score: float, others: Sequence[float]) -> float:

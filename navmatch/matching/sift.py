@@ -19,9 +19,9 @@ from navmatch.matching.search import Area, Proposal, Search, TooLarge, best_with
 from navmatch.matching.votes import agreed_poses
 
 MAX_SIDE_PX = 640
-BLIND_SIDES_PX = (512, 256, 160)
+BLIND_SIDE_PX, BLIND_SHARES = 512, (0.7, 1.0, 0.4)  # the sizes at which a frame of unknown scale is tried
 MAX_BLOCKS = 100
-STRONGEST = 800  # keypoints, which are tried before all are
+STRONGEST = 500  # keypoints, which are tried before all are
 RATIO = 0.85
 LENIENT_VOTE = 0.4  # for a pair that fails the ratio test, which most right pairs do between dates
 TOLERANCE_PX = 2.5
@@ -62,8 +62,8 @@ class Sift:
                 if all(view.ours.shape[1] < STRONGEST for view in views):
                     break
             return
-        longest = max(source.size)
-        for side_px in [None] if search.gsd_m else sorted({min(longest, side) for side in BLIND_SIDES_PX})[::-1]:
+        longest = min(max(source.size), BLIND_SIDE_PX)
+        for side_px in [None] if search.gsd_m else [round(share * longest) for share in BLIND_SHARES]:
             views = [self._view(source, area, search.gsd_m, None, side_px, clock) for area in search.areas]
             for proposal in self._best(views, source, search, clock):
                 yield proposal
@@ -89,7 +89,7 @@ class Sift:
         longest, grid_m = max(source.size), area.plane.gsd_m
         if gsd_m:
             grid_m *= 2 ** max(0, math.ceil(math.log2(gsd_m * max(longest / MAX_SIDE_PX, 1 / 1.5) / grid_m)))
-        reach_m = math.hypot(*source.size) / 2 * gsd_m if gsd_m else BLIND_SIDES_PX[0] * grid_m
+        reach_m = math.hypot(*source.size) / 2 * gsd_m if gsd_m else BLIND_SIDE_PX * grid_m
         sheet_m = area.plane.sheet_box_m
         indices = keypoints.block_indices(np.clip(area.box_m + np.array([[-reach_m], [reach_m]]), *sheet_m), grid_m)
         if len(indices) > MAX_BLOCKS:
