@@ -12,13 +12,17 @@ from dataclasses import replace
 from itertools import cycle, islice
 from pathlib import Path
 
+import cv2
 import numpy as np
 from common import write
 
 import navmatch
 from navmatch.evaluation.simulator import Flight, fly, miss_m
+from navmatch.geometry import apply
+from navmatch.imaging import grey, local_contrast
 
 FALSE_FRAME, WRONG_PX, CLEAR = 20, 45, 0.9  # the trials call a camera wrong at 45 map pixels
+UNCHANGED = 0.4  # the least likeness of land that counts as unchanged
 
 
 def start(path, flight, folder):
@@ -32,6 +36,14 @@ def start(path, flight, folder):
     )
     prior = navmatch.Prior(lon=shots[0].lon_lat[0], lat=shots[0].lon_lat[1], radius_m=50)
     return navmatch.Tracker(navmatch.Locator(reference, camera=flight.camera, map_error_m=1), prior), shots
+
+
+def likeness(path):
+    """How alike the two dates are around each pixel: a correlation of their local contrast, over a frame's width."""
+    pair = (grey(navmatch.read_image(each)) for each in (path, path.with_name(path.name.replace("_1.", "_2."))))
+    first, second = (local_contrast(cv2.GaussianBlur(image, (0, 0), 2)) for image in pair)
+    both, ours, theirs = (cv2.blur(product, (260, 260)) for product in (first * second, first**2, second**2))
+    return both / np.sqrt(ours * theirs)
 
 
 def routes(data, seed=0):
@@ -60,8 +72,19 @@ def routes(data, seed=0):
             clear = [
                 each for index, each in enumerate(fixed) if shots[index].clear_share > CLEAR and index != FALSE_FRAME
             ]
+            alike = likeness(path)
+            middles = [apply(shot.image_from_frame, np.full(2, 255.5)).astype(int) for shot in shots]
+            unchanged = [
+                fixed[index]
+                for index, (x, y) in enumerate(middles)
+                if shots[index].clear_share > CLEAR and index != FALSE_FRAME and alike[y, x] >= UNCHANGED
+            ]
+            counts.update({"unchanged": len(unchanged), "unchanged and fixed": sum(unchanged)})
             counts.update({"frames": len(shots), "clear": len(clear), "clear and fixed": sum(clear)})
-            print(f"{path.stem:16}{sum(clear)} of {len(clear)} clear frames fixed", flush=True)
+            print(
+                f"{path.stem:16}{sum(clear)} of {len(clear)} clear frames fixed, {sum(unchanged)} of {len(unchanged)} unchanged",
+                flush=True,
+            )
     print(dict(counts), f"wrong {np.greater(misses, WRONG_PX).sum()}")
     print("error in map pixels, median and worst:", np.percentile(misses, [50, 100]).round(1))
     print("frames to recover:", recoveries, f"; median while fixed {np.median(times):.1f} ms")

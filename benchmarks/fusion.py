@@ -17,7 +17,7 @@ import navmatch
 from navmatch.evaluation.metrics import as_grey, fusion_metrics, ssim
 from navmatch.fusion.methods import METHODS
 
-THERMAL = [name for name in METHODS if name != "multifocus"]
+THERMAL = [name for name in METHODS if name not in ("multifocus", "fpnfuse-nuclear")]  # the last takes minutes
 
 
 def grey(path):

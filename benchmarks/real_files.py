@@ -1,6 +1,6 @@
 """Ordinary files as users have them, and true thermal frames.
 
-python benchmarks/real_files.py DATA formats|thermal
+python benchmarks/real_files.py DATA formats|thermal|mirrored
 """
 
 import sys
@@ -86,7 +86,7 @@ def stock_sift(frame, image):
 def thermal(data):
     """A square of each thermal frame, at any heading and shifted, on its visible partner, with no priors."""
     rng, folder, misses = np.random.default_rng(0), data / "fusion/roadscene", {"navmatch": [], "stock SIFT": []}
-    for path in sorted((folder / "visible").iterdir())[::2]:
+    for path in sorted((folder / "visible").iterdir())[::4]:
         visible, infrared = (grey(navmatch.read_image(each)) for each in (path, folder / "infrared" / path.name))
         size = (int(0.68 * min(visible.shape)),) * 2
         slack = np.maximum(centre(visible.shape[::-1]) - 0.72 * size[0], 0)
@@ -107,5 +107,19 @@ def thermal(data):
         )
 
 
+def mirrored(data):
+    """Frames flipped each way, under true priors, on a map of their own 256 px site two years before."""
+    rng, fixes = np.random.default_rng(1), []
+    for path in sorted(data.glob("naip/*_2018_*.tif")):
+        if (later := path.with_name(path.name.replace("_2018_", "_2020_"))).exists():
+            prior = navmatch.Prior(heading_deg=rng.uniform(0, 360), gsd_m=0.36)
+            frame = shoot(
+                navmatch.read_image(later), nadir_view(np.full(2, 128), prior.heading_deg, 0.6, (256, 256)), (256, 256)
+            )
+            locator = navmatch.Locator(navmatch.open_map(path))
+            fixes += [bool(locator.locate(np.flip(frame, axis), prior=prior)) for axis in (0, 1)]
+    print(f"{sum(fixes)} of {len(fixes)} mirrored frames got a fix")
+
+
 if __name__ == "__main__":
-    {"formats": formats, "thermal": thermal}[sys.argv[2]](Path(sys.argv[1]))
+    {"formats": formats, "thermal": thermal, "mirrored": mirrored}[sys.argv[2]](Path(sys.argv[1]))

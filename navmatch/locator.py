@@ -137,7 +137,7 @@ class Locator:
         for name, choice, search, proposal in self._proposals(sensors, first, clock):
             fitted = integrity.judge(proposal, size)
             if isinstance(fitted, NoFix):
-                if fitted is integrity.AMBIGUOUS and integrity.is_repeated(proposal):
+                if fitted is integrity.MIRRORED or (fitted is integrity.AMBIGUOUS and integrity.is_repeated(proposal)):
                     return fitted  # another frame or matcher could only pick one of the two by chance
                 refusal = fitted if refusal is integrity.NOT_ON_MAP else refusal
                 continue

@@ -4,9 +4,11 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from navmatch.clock import Clock
-from navmatch.frames import Source
-from navmatch.geometry import Size, centre, scale_at
+from navmatch.frames import Source, Warped
+from navmatch.geometry import Size, centre, scale_at, shift
 from navmatch.inference import matrix_product
 from navmatch.maps import ReferenceMap
 from navmatch.matching.evidence import MIN_OTHER_PEAKS, crowd_nats, standing_nats
@@ -33,6 +35,7 @@ DOUBTFUL_NATS = 3.5  # within this of convincing, either way, the frame is match
 SECOND_LOOK, SECOND_LOOK_WEIGHT = 1.38, 0.6
 # Our pixel in map pixels, past which precision is worth a second pass: at the same size, and at a larger one.
 SECOND_PASS_PIXEL, COARSE_PIXEL = 1.35, 2.8
+MIRROR_NATS, MIRROR_REGULARITY, MIRROR_LEAD = 14.0, 1.6, 1.05  # weaker, more regular fits are tried flipped
 POLISH_PX = 300
 
 
@@ -105,7 +108,25 @@ class Dense:
             )
             first = replace(first, evidence=first.evidence + more_nats, log_poses=max(log_poses, MIN_LOG_POSES))
             proposals.append(first if convincing else self._looked_again(first, more_nats, source, factor, clock))
-        return best_with_rival(proposals, source.size)
+        best = best_with_rival(proposals, source.size)
+        if 0 < margin(best) < MIRROR_NATS and best.regularity > MIRROR_REGULARITY:
+            return replace(
+                best,
+                mirrored=self._mirror_score(best, source, factor, search, clock) > MIRROR_LEAD * candidates[0].score,
+            )
+        return best
+
+    def _mirror_score(self, best: Proposal, source: Source, factor: float, search: Search, clock: Clock) -> float:
+        """The best coarse score of the frame flipped either way. Streets are symmetric enough for a flipped frame to fit."""
+        flipped = Warped(source, np.diag([-1.0, 1, 1]) @ shift(1 - source.size[0], 0), source.size)
+        gsd_m = scale_at(best.plane_from_frame, centre(source.size))
+        turns = headings(search, self.pyramid.feature)
+        if search.heading_deg is not None:
+            turns = np.vstack([turns, turns + 180])
+        level = math.floor(level_of(gsd_m / factor))
+        tiles = [(best.area, tile) for each in (level, level + 1) for tile in self.pyramid.tiles(best.area, each)]
+        fan = turn_frame(flipped, factor, turns, self.pyramid, clock)
+        return max((peak.score for peak in sweep(fan, tiles, self.pyramid, clock)), default=0.0)
 
     def _looked_again(self, first: Proposal, more_nats: float, source: Source, factor: float, clock: Clock) -> Proposal:
         pixel = scale_at(first.plane_from_frame, centre(source.size)) / first.area.plane.gsd_m / factor

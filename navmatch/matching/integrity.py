@@ -20,6 +20,7 @@ NOT_ON_MAP = NoFix(Reason.NOT_ON_MAP, "No place on the searched part of the map 
 NO_TEXTURE = NoFix(Reason.NO_TEXTURE, "The frame shows too little texture: water, cloud, darkness or a covered lens.")
 AMBIGUOUS = NoFix(Reason.AMBIGUOUS, "Two places on the map fit about equally well; a position prior can decide.")
 NARROW = NoFix(Reason.AMBIGUOUS, "Too small or narrow a part of the frame fits the map to place its centre.")
+MIRRORED = NoFix(Reason.IMPLAUSIBLE, "The frame fits the map better when it is flipped; is the camera mirrored?")
 IMPLAUSIBLE = NoFix(
     Reason.IMPLAUSIBLE, "The best fit is mirrored, collapsed or too steep for a camera that looks down."
 )
@@ -33,6 +34,8 @@ def margin(proposal: Proposal) -> float:
 def judge(proposal: Proposal, size: Size) -> Fit | NoFix:
     if margin(proposal) <= 0 or len(proposal.frame_px) < MIN_INLIERS:
         return NOT_ON_MAP
+    if proposal.mirrored:
+        return MIRRORED
     lead, rival = proposal.evidence - proposal.rival_evidence, proposal.rival_evidence
     if lead < RIVAL_LEAD_NATS or (is_repeated(proposal) and rival > RIVAL_SHARE * proposal.evidence):
         return AMBIGUOUS

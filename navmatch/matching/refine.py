@@ -71,6 +71,7 @@ class Refiner:
             plane_from_frame=plane_from_picture @ warp @ np.linalg.inv(self._frame_from_picture),
             tolerance_m=TOLERANCE_PX * scale_at(plane_from_picture, centre(self.size)),
             evidence=nats(signs),
+            regularity=signs.edge_clutter,
         )
 
     def _describe(self, picture: Picture) -> tuple[Array, Array]:

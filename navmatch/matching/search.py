@@ -108,6 +108,8 @@ class Proposal:
     evidence: float = 0.0
     rival_evidence: float = 0.0  # of the best pose at another place
     log_poses: float = 0.0
+    regularity: float = 0.0  # how well the frame fits at wrong shifts too: 1 for noise, more for streets
+    mirrored: bool = False  # whether the frame fits the map better when it is flipped
 
 
 def same_pose(
