@@ -82,7 +82,8 @@ def routes(data, seed=0):
             counts.update({"unchanged": len(unchanged), "unchanged and fixed": sum(unchanged)})
             counts.update({"frames": len(shots), "clear": len(clear), "clear and fixed": sum(clear)})
             print(
-                f"{path.stem:16}{sum(clear)} of {len(clear)} clear frames fixed, {sum(unchanged)} of {len(unchanged)} unchanged",
+                f"{path.stem:16}{sum(clear)} of {len(clear)} clear frames fixed,"
+                f" {sum(unchanged)} of {len(unchanged)} unchanged",
                 flush=True,
             )
     print(dict(counts), f"wrong {np.greater(misses, WRONG_PX).sum()}")

@@ -31,7 +31,8 @@ def main(trials, peers):
             rows.append([(json.loads(text)["fix"], *rest) for text, *rest in (ours, theirs)])
     for name, runs in zip(("navmatch", "the SIFT peer"), np.array(rows).transpose(1, 2, 0), strict=True):
         print(
-            f"{name}: {runs[0].sum():.0f} of {len(rows)} fixed; median {np.median(runs[1]):.2f} s and {np.median(runs[2]):.0f} MB"
+            f"{name}: {runs[0].sum():.0f} of {len(rows)} fixed;"
+            f" median {np.median(runs[1]):.2f} s and {np.median(runs[2]):.0f} MB"
         )
 
 

@@ -13,6 +13,7 @@ from navmatch.frames import MIN_SIDE_PX, check_same_view, checked
 from navmatch.imaging import Array
 from navmatch.io.alignments import read_alignment
 from navmatch.io.images import read_image
+from navmatch.io.output import describe
 from navmatch.io.tables import Row, read_table
 from navmatch.io.tags import read_tags
 from navmatch.locator import Locator
@@ -66,6 +67,10 @@ class Setup:
             from navmatch.io.calibrations import read_camera  # only those who have one wait for its parsers
 
             camera = read_camera(self.camera, self.mount)
+        elif self.mount and camera:
+            camera = replace(camera, mount_deg=self.mount)
+        elif self.mount:
+            raise InputError("--mount needs a calibration: give --camera")
         return Locator(
             shared_map(self.map),
             self.method,
@@ -122,7 +127,7 @@ class Case:
         """The live frame, the infrared frame and the mask; a fault in them is reported under its file's name."""
         live = checked(str(self.live), read_image(self.live), MIN_SIDE_PX)
         infrared = checked(str(self.ir), read_image(self.ir), MIN_SIDE_PX) if self.ir else None
-        mask = read_image(self.setup.mask) if self.setup.mask else None
+        mask = read_image(self.setup.mask, with_nodata=False) if self.setup.mask else None
         if infrared is not None and not self.setup.alignment:
             check_same_view(live, infrared, str(self.ir))
         if mask is not None:
@@ -188,3 +193,5 @@ def run_case(task: tuple[str, Case | NavmatchError]) -> dict[str, Any]:
         return {"id": name, **case.locate(*case.frames()).to_dict()}
     except NavmatchError as error:
         return {"id": name, "fix": False, "error": str(error)}
+    except OSError as error:
+        return {"id": name, "fix": False, "error": f"{error.filename}: {describe(error)}"}

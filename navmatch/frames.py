@@ -63,9 +63,10 @@ def checked_mask(mask: object, image: Array) -> Array:
     check_same_view(image, values, "mask")
     if values.ndim == 2:
         return np.asarray(values != 0)
-    if values.shape[2] == 4 and not values[..., 3].all():
-        return np.asarray(values[..., 3] != 0)
-    return np.asarray((values[..., 0] != 0) | (values[..., 1] != 0) | (values[..., 2] != 0))
+    marked = (values[..., 0] != 0) | (values[..., 1] != 0) | (values[..., 2] != 0)
+    if values.shape[2] == 3 or (opaque := values[..., 3] != 0).all():
+        return np.asarray(marked)
+    return np.asarray(marked & opaque if (marked & opaque).any() else opaque)  # black paint on a clear layer marks too
 
 
 def despiked(image: Array) -> Array:
@@ -131,7 +132,7 @@ class Frame(Source):
         super().__init__((image.shape[1], image.shape[0]))
         self._image, self._ignore = image, ignore
         self.in_colour = image.ndim == 3
-        self._find_borders = find_borders and image.dtype == np.uint8
+        self._find_borders = find_borders and image.dtype.kind == "u"
         self._bases: dict[int, Array] = {}
 
     def _make(self, size: Size) -> Picture:
@@ -147,7 +148,7 @@ class Frame(Source):
             )
             ignore = None if self._ignore is None else resize(self._ignore.view(np.uint8) * np.uint8(255), thinned) > 0
             pixels = clean_grey(image, ignore)
-            border = margins(pixels, 1) if self._find_borders else None
+            border = margins(pixels, 1 if image.dtype == np.uint8 else 0) if self._find_borders else None
             pixels = pixels if border is None else np.where(border, np.float32(np.nan), pixels)
             low, high = value_range(pixels, image.dtype)
             self._bases[step] = (pixels - np.float32(low)) / np.float32(high - low)

@@ -27,6 +27,12 @@ def command(frames: tuple[Path, ...], output: Path, threads: int | None) -> None
     """
     if len(frames) % 2:
         raise click.UsageError("frames come in pairs: a visible one, then its infrared one")
+    if len({path.parent for path in frames[::2]} & {path.parent for path in frames[1::2]}) > 1 and (
+        frames[0].parent == frames[1].parent and len({path.parent for path in frames}) == 2
+    ):
+        raise click.UsageError("this pairs files within each folder; to pair two folders, name the folders themselves")
+    if output.suffix.lower() != ".json":
+        raise click.UsageError("--output must end in .json")
     given = zip(frames[::2], frames[1::2], strict=True)
     pairs = [
         pair for first, second in given for pair in (pairs_in(first, second) if first.is_dir() else [(first, second)])

@@ -11,7 +11,7 @@ from navmatch.cli import options
 from navmatch.cli.common import with_progress
 from navmatch.errors import OutputError
 from navmatch.frames import check_same_view, valid_pixels
-from navmatch.fusion.methods import METHODS, check_name
+from navmatch.fusion.methods import METHODS
 from navmatch.fusion.pictures import fuse, fuse_stack, selects_focus
 from navmatch.io.alignments import read_alignment
 from navmatch.io.georeferenced import check_same_ground, on_grid, read_place, write_geotiff, write_sidecar
@@ -49,9 +49,12 @@ def command(
     """
     if (more or decision) and not selects_focus(values["method"]):
         raise click.UsageError("more than two images, and --decision, need --method multifocus")
-    if (more or decision) and (first.is_dir() or alignment):
-        raise click.UsageError("a focus stack is given as files, and takes no --alignment")
-    check_name(values["method"])
+    if (more or decision) and first.is_dir():
+        raise click.UsageError("a focus stack is given as files, not folders")
+    if alignment and selects_focus(values["method"]):
+        raise click.UsageError("multifocus takes no --alignment; its images must already be in register")
+    if decision and decision.resolve() == output.resolve():
+        raise click.UsageError("--decision and --output name the same file")
     if values["threads"]:
         cv2.setNumThreads(values["threads"])
     values["alignment"] = read_alignment(alignment) if alignment else None
@@ -92,4 +95,4 @@ def _fuse_files(paths: list[Path], output: Path, values: dict[str, Any], decisio
         write_geotiff(output, fused, place, valid_pixels(images[0]))
     else:
         write_image(output, fused)
-        write_sidecar(output, place)
+    write_sidecar(output, None if output.suffix.lower() in TIFF else place)

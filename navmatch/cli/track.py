@@ -105,7 +105,7 @@ def _fly(source: str, values: dict[str, Any], tracker: Tracker, stack: ExitStack
     feed, live_telemetry = _connect(values, stack)
     if feed and not tracker.locator.camera:
         report("without --camera, what is sent is the ground at the frame's centre, which is off by the tilt")
-    mask = read_image(values["mask"]) if values["mask"] else None
+    mask = read_image(values["mask"], with_nodata=False) if values["mask"] else None
     steady = {name: value for name, value in given_priors(values).items() if name in STEADY_PRIORS}
     paced, start_s = bool(frames.times_s and (feed or live_telemetry)), None
     shots = with_progress(

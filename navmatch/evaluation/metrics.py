@@ -1,4 +1,4 @@
-"""Fusion metrics by their textbook definitions, on grey 0..255. docs/metrics.md compares other conventions."""
+"""Fusion metrics by their textbook definitions, on grey 0..255. docs/experiments.md has other conventions."""
 
 from collections.abc import Callable
 
@@ -8,7 +8,7 @@ import numpy as np
 from navmatch.errors import InputError
 from navmatch.evaluation.feature_information import fmi_wavelet
 from navmatch.evaluation.fidelity import vif, viff
-from navmatch.frames import checked, value_range
+from navmatch.frames import checked, valid_pixels, value_range
 from navmatch.imaging import Array, magnitude
 
 MIN_SIDE_PX = 48  # VIF's fourth scale needs 41
@@ -19,6 +19,8 @@ TSALLIS_Q = 1.85
 def as_grey(image: Array) -> Array:
     """Whole numbers on 0..255. Colour goes by its luma, as in the papers; deeper images as `fuse` sees them."""
     pixels = image if image.ndim == 2 else cv2.cvtColor(np.ascontiguousarray(image[..., :3]), cv2.COLOR_RGB2GRAY)
+    if image.dtype != np.uint8 and (valid := valid_pixels(image)) is not None:
+        pixels = np.where(valid, pixels, np.nan)  # a hole must not set the range
     low, high = value_range(pixels.astype(np.float32), image.dtype)
     return np.rint(np.nan_to_num((pixels.astype(float) - low) * 255 / (high - low), posinf=255, neginf=0))
 

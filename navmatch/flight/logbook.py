@@ -1,7 +1,9 @@
 """A track on disk, line by line as it comes, so that nothing computed is lost however the flight ends."""
 
 import json
+import os
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -20,11 +22,15 @@ class Logbook:
         if self._partial and self._partial.exists():
             raise OutputError(f"{self._partial}: holds the track of a flight that was cut off; move or delete it first")
         self._file: Any = None
+        self._sync_s = 0.0
 
     def add(self, record: dict[str, Any]) -> None:
         try:
             self._file = self._file or (self._partial.open("x+b", 0) if self._partial else tempfile.TemporaryFile())  # noqa: SIM115
             self._file.write(to_json(record).encode() + b"\n")
+            if self._partial and time.monotonic() > self._sync_s:
+                os.fsync(self._file.fileno())
+                self._sync_s = time.monotonic() + 1
         except OSError as error:
             raise OutputError(f"{self._partial or 'the track'}: cannot be written: {describe(error)}") from error
 

@@ -22,6 +22,7 @@ from navmatch.io.text import check_file
 Shot = tuple[float, Array | None]  # a time, and None for a frame that cannot be read
 BAD_FRAMES_IN_A_ROW = 60
 SILENCE_S = 0.5
+MAX_APART_S = 0.07
 _EPOCH_S = time.time() - time.monotonic()
 
 log = logging.getLogger(__name__)
@@ -159,13 +160,20 @@ def with_partners(frames: Frames, infrared: Frames | None) -> Iterator[tuple[flo
     """Each frame, with the infrared one nearest in time if that is near enough to show the same ground."""
     others = iter(()) if infrared is None or isinstance(infrared, LiveCamera) else _until_fault(infrared)
     nearest, following = next(others, None), next(others, None)
+    alone = 0
     for time_s, image in frames:
         while nearest and following and abs(following[0] - time_s) <= abs(nearest[0] - time_s):
             nearest, following = following, next(others, None)
         if isinstance(infrared, LiveCamera):
             taken_s, picture = infrared.latest
             nearest = taken_s, None if picture is None else _rgb(picture)
-        yield time_s, image, nearest[1] if nearest and abs(nearest[0] - time_s) <= 0.07 else None
+        paired = nearest is not None and abs(nearest[0] - time_s) <= MAX_APART_S
+        alone = 0 if paired or infrared is None else alone + 1
+        if alone == 3:
+            log.warning(
+                "from %.2f s on, no infrared frame lies within %g s; are the two clocks set alike?", time_s, MAX_APART_S
+            )
+        yield time_s, image, nearest[1] if nearest and paired else None
 
 
 def _until_fault(frames: Frames) -> Iterator[Shot]:

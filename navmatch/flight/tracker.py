@@ -26,6 +26,7 @@ __all__ = ["TrackPoint", "Tracker"]
 MIN_RADIUS_SPANS = 0.25
 LOST_SIGMA_SPANS = 0.25
 CANDIDATE_FRAMES = 3  # without a second fix, before a first one is forgotten
+MAX_SPEED_M_S, USUAL_SPAN_M = 50.0, 100.0  # assumed only until the first fix
 OFF_MAP_LOOKS = 200  # passed over within one frame
 
 
@@ -54,7 +55,7 @@ class Tracker:
         self._candidate: Track | None = None
         self._previous: Moment | None = None
         self._time_s, self._resets, self._candidate_misses, self._heading_bias_deg = -math.inf, 0, 0, 0.0
-        self._freezes, self._looks = Freezes(), looks()
+        self._freezes, self._looks, self._first_s = Freezes(), looks(), math.inf
 
     def update(
         self,
@@ -69,7 +70,7 @@ class Tracker:
         if check_range("time_s", time_s, -1e12, 1e12) <= self._time_s:
             raise InputError(f"time runs backwards or stands still: {time_s:.3f} s follows {self._time_s:.3f} s")
         moment = self._moment(float(time_s), image, infrared, mask, prior or Prior())
-        self._time_s = float(time_s)
+        self._time_s, self._first_s = float(time_s), min(self._first_s, float(time_s))
         result: Fix | NoFix | None = None
         reason = "no_frame" if image is None and infrared is None else "frozen"
         try:
@@ -102,12 +103,12 @@ class Tracker:
 
     def _search(self, moment: Moment) -> Fix | NoFix:
         guide = self._candidate or self._track
-        if guide is None:
-            return self._locate(moment, self._first_prior(moment.prior))
-        guide = guide.advanced(moment.time_s)
+        guide = guide and guide.advanced(moment.time_s)
         for _ in range(OFF_MAP_LOOKS):
             look = Look(np.zeros(2), None) if self._candidate else next(self._looks)
-            result = self._locate(moment, self._prior(guide, look, moment.prior))
+            result = self._locate(
+                moment, self._prior(guide, look, moment.prior) if guide else self._first_prior(look, moment)
+            )
             if result or result.reason != Reason.OUTSIDE_PRIORS or not look.offset.any():
                 break
         if not result and result.reason == Reason.NO_TEXTURE:
@@ -117,11 +118,23 @@ class Tracker:
     def _locate(self, moment: Moment, prior: Prior) -> Fix | NoFix:
         return self.locator.locate(moment.image, moment.infrared, prior, moment.mask)
 
-    def _first_prior(self, telemetry: Prior) -> Prior:
+    def _first_prior(self, look: Look, moment: Moment) -> Prior:
+        """Before any fix. The aircraft flies on meanwhile, so the search spreads as far as it can have come."""
         defaults = vars(Prior())
-        known = {name: value for name, value in vars(telemetry).items() if value != defaults[name]}
-        position = {"lat", "lon", "radius_m"} if self._start.lat is not None else set()
-        return replace(self._start, **{name: value for name, value in known.items() if name not in position})
+        known = {name: value for name, value in vars(moment.prior).items() if value != defaults[name]}
+        if self._start.lat is None or self._start.radius_m is None:
+            return replace(self._start, **known)
+        prior = replace(
+            self._start, **{name: value for name, value in known.items() if name not in ("lat", "lon", "radius_m")}
+        )
+        span_m = prior.gsd_m * max(moment.image.shape) if prior.gsd_m else prior.height_m or USUAL_SPAN_M
+        reach_m = self._start.radius_m + MAX_SPEED_M_S * (moment.time_s - self._first_s)
+        patch_m = min(reach_m, max(self._start.radius_m, PATCH_SPANS * span_m))
+        if np.hypot(*look.offset) * patch_m > reach_m + patch_m / 2:
+            self._looks, look = looks(), Look(np.zeros(2), None)
+        lon, lat = moved(np.array([prior.lon, prior.lat]), look.offset * patch_m).tolist()
+        heading_deg = None if look.any_heading and "heading_deg" not in known else prior.heading_deg
+        return replace(prior, lat=lat, lon=wrap_lon(lon), radius_m=patch_m, heading_deg=heading_deg)
 
     def _prior(self, guide: Track, look: Look, telemetry: Prior) -> Prior:
         """The telemetry's position is left out: an autopilot that takes our fixes only repeats them."""

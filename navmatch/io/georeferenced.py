@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyproj
 import rasterio
 from rasterio.errors import RasterioError
-from rasterio.warp import transform as reproject
 
 from navmatch.errors import InputError, OutputError
 from navmatch.imaging import Array
@@ -36,7 +36,13 @@ def check_same_ground(first: Place, second: Place, name: Path) -> None:
         return
     unit = np.array([[0, 1, 0, 1], [0, 0, 1, 1]])
     theirs = second["transform"] * tuple(unit * [[second["width"]], [second["height"]]])
-    pixels = np.array(~first["transform"] * tuple(np.array(reproject(second["crs"], first["crs"], *theirs))))
+    try:
+        ours = pyproj.Transformer.from_crs(second["crs"], first["crs"], always_xy=True).transform(
+            *theirs, errcheck=True
+        )
+    except pyproj.exceptions.ProjError as error:
+        raise InputError(f"{name}: its CRS cannot be related to the first image's") from error
+    pixels = np.array(~first["transform"] * ours)
     off_px = np.abs(pixels - unit * [[first["width"]], [first["height"]]]).max()
     if not off_px <= TOLERANCE_PX * max(1.0, first["width"] / second["width"]):
         raise InputError(
@@ -56,6 +62,8 @@ def on_grid(place: Place, size: tuple[int, int]) -> Place | None:
 
 def write_sidecar(path: Path, place: Place | None) -> None:
     """A PNG or JPEG holds no georeferencing; GDAL and QGIS read it from this file beside it."""
+    for stale in ("ovr", "msk"):  # of the image that was here before
+        path.with_name(f"{path.name}.{stale}").unlink(missing_ok=True)
     sidecar = path.with_name(f"{path.name}.aux.xml")
     if place and "transform" in place:
         numbers = ", ".join(map(repr, place["transform"].to_gdal()))

@@ -28,8 +28,11 @@ ORIENTATIONS = {
 }  # fmt: skip
 
 
-def read_image(path: str | PathLike[str]) -> Array:
-    """A frame as H x W, H x W x 3 (RGB) or H x W x 4 (RGBA), upright, in the file's own depth."""
+def read_image(path: str | PathLike[str], with_nodata: bool = True) -> Array:
+    """A frame as H x W, H x W x 3 (RGB) or H x W x 4 (RGBA), upright, in the file's own depth.
+
+    A nodata value becomes transparency or NaN, unless `with_nodata` is false, as for a mask.
+    """
     path = Path(path)
     header = read_header(path)
     if header and header.format in ("JPEG", "MPO", "WEBP"):
@@ -38,7 +41,7 @@ def read_image(path: str | PathLike[str]) -> Array:
     else:
         with open_raster(path) as dataset, reading(path):
             check_size(str(path), dataset.width, dataset.height)
-            image = _pixels(dataset)
+            image = _pixels(dataset, with_nodata)
     transposed, flip = ORIENTATIONS.get(orientation(header), (False, None))
     image = cv2.transpose(image) if transposed else image
     return image if flip is None else cv2.flip(image, flip)
@@ -71,14 +74,15 @@ def _decode(path: Path, colour: bool) -> Array:
     return cv2.cvtColor(image, cv2.COLOR_BGRA2RGBA) if image.shape[2:] == (4,) else image
 
 
-def _pixels(dataset: DatasetReader) -> Array:
+def _pixels(dataset: DatasetReader, with_nodata: bool) -> Array:
     bands = visible_bands(dataset)
     planes = dataset.read(bands)
     planes = np.abs(planes) if np.iscomplexobj(planes) else planes
     if (palette := palette_of(dataset)) is not None:
         return palette[planes[0]] if palette[planes[0], 3].min() == 0 else palette[planes[0], :3]
     planes = planes if planes.dtype in (np.uint8, np.uint16) else planes.astype(np.float32)
-    all_valid = MaskFlags.all_valid in dataset.mask_flag_enums[bands[0] - 1]
+    flags = dataset.mask_flag_enums[bands[0] - 1]
+    all_valid = MaskFlags.all_valid in flags or (MaskFlags.nodata in flags and not with_nodata)
     false_alpha = dataset.colorinterp[-1] == ColorInterp.alpha and infrared_band(dataset) == dataset.count
     if not all_valid and not false_alpha and not (present := dataset.read_masks(bands).any(axis=0)).all():
         if planes.dtype == np.float32:

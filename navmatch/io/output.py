@@ -7,6 +7,8 @@ from pathlib import Path
 
 from navmatch.errors import OutputError
 
+PICTURES = (".png", ".jpg", ".jpeg", ".pdf", ".svg")
+
 
 def check_writable(path: Path, inputs: Iterable[Path | None] = ()) -> None:
     """Refuse an output before any work is spent on it."""
@@ -18,12 +20,15 @@ def check_writable(path: Path, inputs: Iterable[Path | None] = ()) -> None:
         raise OutputError(f"{path}: cannot be written: permission denied")
     if path.exists() and not path.is_file():
         raise OutputError(f"{path}: cannot be written: it is not a regular file")
-    if path.exists() and any(source and source.exists() and path.samefile(source) for source in inputs):
-        raise OutputError(f"{path}: is also an input; choose another name for the output")
+    for source in filter(None, inputs) if path.exists() else ():
+        if source.exists() and path.samefile(source):
+            raise OutputError(f"{path}: is also an input; choose another name for the output")
+        if source.is_dir() and path.suffix.lower() in PICTURES and path.resolve().is_relative_to(source.resolve()):
+            raise OutputError(f"{path}: is a picture in the input folder {source}; choose another name for the output")
 
 
 def check_picture(path: Path, inputs: Iterable[Path | None] = ()) -> None:
-    if path.suffix.lower() not in (".png", ".jpg", ".jpeg", ".pdf", ".svg"):
+    if path.suffix.lower() not in PICTURES:
         raise OutputError(f"{path}: a picture's name must end in .png, .jpg, .pdf or .svg")
     check_writable(path, inputs)
 

@@ -16,6 +16,7 @@ from navmatch.errors import InputError
 from navmatch.io.text import read_text
 
 HEADER_WITHIN_ROWS = 30
+NOT_MISSPELT = {"alt", "altitude", "date", "dir", "file", "line", "weight"}  # words in their own right
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
@@ -121,7 +122,7 @@ def _columns(path: Path, cells: Sequence[str], known: Mapping[str, str], require
     columns = [known.get(_name(cell), "") for cell in cells]
     absent = [name for name, column in known.items() if column not in columns]
     unknown = [cell.strip() for cell, column in zip(cells, columns, strict=True) if cell.strip() and not column]
-    for cell in unknown:
+    for cell in (each for each in unknown if _name(each) not in NOT_MISSPELT):
         stems = [
             name for name in absent if _name(cell).rpartition("_")[0] == name or sorted(name) == sorted(_name(cell))
         ]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from navmatch.errors import InputError
 from navmatch.maps.cache import Cache
-from navmatch.maps.manifest import MANIFEST, UNFINISHED, read_manifest
+from navmatch.maps.manifest import MANIFEST, UNFINISHED, is_library, read_manifest
 from navmatch.maps.mosaic import join
 from navmatch.maps.raster import Files, Header, RasterSheet
 from navmatch.maps.reference import DEFAULT_CACHE_MB, ReferenceMap
@@ -24,7 +24,7 @@ def open_map(path: str | PathLike[str], cache_mb: float = DEFAULT_CACHE_MB) -> R
     cache_mb = check_range("cache_mb", cache_mb, 16, 1e6)
     path, files, pixels, store = Path(path), Files(), Cache(int(PIXEL_SHARE * cache_mb * 2**20)), None
     headers = headers_of(path, files)
-    if (path / MANIFEST).is_file():
+    if is_library(path):
         store = Store(path, [header.path for header in headers])
     rasters = [RasterSheet(header, files, pixels) for header in headers]
 
@@ -39,12 +39,12 @@ def open_map(path: str | PathLike[str], cache_mb: float = DEFAULT_CACHE_MB) -> R
 def headers_of(path: Path, files: Files) -> list[Header]:
     if not path.is_dir():
         return [files.header(path)]
-    if (path / MANIFEST).is_file():
-        return read_manifest(path)
-    if (path / UNFINISHED).exists():
+    if is_library(path):
+        if (path / MANIFEST).is_file():
+            return read_manifest(path)
         raise InputError(f"{path}: this library is unfinished; run the same `navmatch map build` again")
     found = sorted(each for each in path.rglob("[!.]*") if each.suffix.lower() in RASTERS | PICTURES and each.is_file())
-    libraries = [each.parent for name in (MANIFEST, UNFINISHED) for each in path.rglob(name)]
+    libraries = [each.parent for name in (MANIFEST, UNFINISHED) for each in path.rglob(name) if is_library(each.parent)]
     headers = [files.header(each) for each in found if not any(each.is_relative_to(library) for library in libraries)]
     # Previews and frames often lie beside the tiles. A raster with no place, though, is a hole in the map.
     if lost := next((h.path for h in headers if not h.georeference and h.path.suffix.lower() in RASTERS), None):

@@ -23,7 +23,7 @@ from navmatch.io.output import make_folder
 from navmatch.io.rasters import open_raster
 from navmatch.maps import headers_of
 from navmatch.maps.cache import Cache
-from navmatch.maps.manifest import CACHE, MANIFEST, TILES, UNFINISHED, write_manifest
+from navmatch.maps.manifest import CACHE, TILE_NAMES, TILES, UNFINISHED, is_library, write_manifest
 from navmatch.maps.raster import Files, Header, RasterSheet
 from navmatch.maps.region import Region
 from navmatch.maps.sheet import Box
@@ -41,7 +41,7 @@ class Piece:
 class Build:
     def __init__(self, sources: Sequence[Path], library: Path, region: Region | None) -> None:
         self._library, self._region, self._files = library, region, Files()
-        ours = (library / MANIFEST).is_file() or (library / UNFINISHED).exists()
+        ours = is_library(library)
         if library.exists() and not (library.is_dir() and (ours or not any(library.iterdir()))):
             raise OutputError(f"{library}: exists and is not a library; choose a new or empty folder")
         if inside := next((path for path in sources if path.resolve().is_relative_to(library.resolve())), None):
@@ -80,7 +80,7 @@ class Build:
         if not (kept := [piece for piece in self.pieces if piece.tile.path.exists()]):
             raise InputError("the sources hold no data" + (" in the area" if self._region else ": they are all nodata"))
         write_manifest(self._library, [(piece.tile, piece.source.path.name) for piece in kept])
-        for path in set((self._library / TILES).glob("[0-9a-f]" * 20 + ".tif")) - {piece.tile.path for piece in kept}:
+        for path in set((self._library / TILES).glob(TILE_NAMES)) - {piece.tile.path for piece in kept}:
             path.unlink()
 
     def finish(self, cache: Path) -> None:

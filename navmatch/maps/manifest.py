@@ -15,7 +15,17 @@ from navmatch.io.text import read_json
 from navmatch.maps.raster import Header
 
 LIBRARY_FORMAT = 1
-MANIFEST, UNFINISHED, TILES, CACHE = "library.json", "unfinished", "tiles", "cache"
+MANIFEST, UNFINISHED, TILES, CACHE = "library.json", ".navmatch-unfinished", "tiles", "cache"
+TILE_NAMES = "[0-9a-f]" * 20 + ".tif"
+
+
+def is_library(folder: Path) -> bool:
+    """Finished or not, and with its manifest whole or not. Other programs write a `library.json` too."""
+    if (folder / UNFINISHED).is_file():
+        return True
+    if not (folder / MANIFEST).is_file():
+        return False
+    return b"navmatch_library" in (folder / MANIFEST).read_bytes() or any((folder / TILES).glob(TILE_NAMES))
 
 
 def write_manifest(library: Path, tiles: Sequence[tuple[Header, str]]) -> None:

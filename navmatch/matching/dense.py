@@ -117,7 +117,7 @@ class Dense:
         return best
 
     def _mirror_score(self, best: Proposal, source: Source, factor: float, search: Search, clock: Clock) -> float:
-        """The best coarse score of the frame flipped either way. Streets are symmetric enough for a flipped frame to fit."""
+        """The best coarse score of the frame flipped either way. Streets are symmetric enough to fit mirrored."""
         flipped = Warped(source, np.diag([-1.0, 1, 1]) @ shift(1 - source.size[0], 0), source.size)
         gsd_m = scale_at(best.plane_from_frame, centre(source.size))
         turns = headings(search, self.pyramid.feature)

@@ -8,7 +8,7 @@ from navmatch.matching.search import Proposal
 from navmatch.results import NoFix, Reason
 
 REQUIRED_NATS = 5.0  # beyond those that pay for the size of the search
-RIVAL_LEAD_NATS = 3.0
+RIVAL_NATS, RIVAL_LEAD_NATS = 1.0, 3.0
 RIVAL_SHARE = 0.6
 MIN_INLIERS = 8
 MIN_SPREAD = 0.04  # the deviation of the inliers across their narrow way, as a share of the frame's side
@@ -62,5 +62,5 @@ def _supported(proposal: Proposal, fitted: Fit, size: Size) -> bool:
 
 
 def is_repeated(proposal: Proposal) -> bool:
-    """Whether the rival would itself have convinced."""
-    return proposal.evidence - proposal.rival_evidence < margin(proposal)
+    """Whether the rival is more than chance would turn up in a search of this size."""
+    return proposal.rival_evidence > proposal.log_poses + RIVAL_NATS

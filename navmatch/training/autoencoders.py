@@ -1,4 +1,7 @@
-"""FPNFuse and its baseline DenseFuse: trained to reconstruct one image, and fused by attention only in use."""
+"""FPNFuse and its baseline DenseFuse: trained to reconstruct one image, and fused by attention only in use.
+
+Their input is not centred, so that a bright pixel is an active one, and attention keeps warm objects.
+"""
 
 from itertools import pairwise
 
@@ -44,7 +47,7 @@ class DenseEncoder(nn.Module):
         )
 
     def forward(self, image: Tensor) -> tuple[Tensor]:
-        features = self.layers[0](image - 0.5)
+        features = self.layers[0](image)
         for layer in list(self.layers)[1:]:
             features = torch.cat([features, layer(features)], 1)
         return (features,)
@@ -77,7 +80,7 @@ class FpnFuse:
     def build() -> Autoencoder:
         first = nn.Sequential(convolution(1, NARROW), nn.ReLU(), pair_block(NARROW, NARROW, FPN_CHANNELS[0]))
         rest = (pair_block(inputs, NARROW, outputs) for inputs, outputs in pairwise(FPN_CHANNELS))
-        return Autoencoder(PoolingEncoder(he_initialised(first), *rest), SkipDecoder(FPN_CHANNELS, NARROW))
+        return Autoencoder(PoolingEncoder(he_initialised(first), *rest, black=0), SkipDecoder(FPN_CHANNELS, NARROW))
 
     def sample(self, place: Place, rng: np.random.Generator) -> tuple[Array, ...]:
         return (thermal_pair(place, self.side_px, rng)[int(rng.random() < 0.35)],)

@@ -44,14 +44,15 @@ class SkipDecoder(nn.Module):
 class PoolingEncoder(nn.Module):
     """Every level of a stack of blocks, with max pooling between them."""
 
-    def __init__(self, *blocks: nn.Module) -> None:
+    def __init__(self, *blocks: nn.Module, black: float = -0.5) -> None:
         super().__init__()
+        self._black = black
         self.blocks = nn.ModuleList(blocks)
 
     def forward(self, image: Tensor) -> tuple[Tensor, ...]:
         levels: list[Tensor] = []
         for block in self.blocks:
-            levels.append(block(nn.functional.max_pool2d(levels[-1], 2) if levels else image - 0.5))
+            levels.append(block(nn.functional.max_pool2d(levels[-1], 2) if levels else image + self._black))
         return tuple(levels)
 
 

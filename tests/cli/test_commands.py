@@ -157,3 +157,29 @@ def test_the_demo_says_that_it_is_synthetic_and_keeps_to_its_own_files(run, samp
 @pytest.mark.parametrize("command", [*COMMANDS, "map build", "map info"])
 def test_every_help_has_an_example(run, command):
     assert "Example: navmatch" in run(*command.split(), "--help").out
+
+
+def test_nodata_tags_change_neither_a_mask_nor_the_metrics(run, sample, raster):
+    top = np.float32(np.arange(288)[:, None] < np.full(384, 20))
+    for mask in (raster("a.tif", top, nodata=0), raster("b.tif", np.uint8(255 * top), nodata=255)):
+        assert run("match", *PAIR, *PRIORS, "--mask", mask).status == 0
+    counts = cv2.imread("ir.png", cv2.IMREAD_UNCHANGED)
+    counts[:6, :6] = 0
+    run("fuse", "live.png", "ir.png", "-o", "out.png")
+    clean, holed = (
+        run("metrics", "live.png", ir, "out.png", "--json").json[0]
+        for ir in ("ir.png", raster("c.tif", counts, nodata=0))
+    )
+    assert holed["Qabf"] == pytest.approx(clean["Qabf"], abs=0.02)
+
+
+def test_other_files_are_never_written_over(run, sample):
+    for name in ("tiles", "project"):
+        Path(name).mkdir()
+    Path("ref.tif").rename("tiles/ref.tif")
+    Path("ir.png").rename("tiles/preview.png")
+    Path("project/library.json").write_text('{"name": "mine"}')
+    run("match", "live.png", "tiles", "--plot", "tiles/preview.png").refused("input folder")
+    run("map", "build", "tiles", "-o", "project").refused("not a library")
+    run("align", "live.png", "live.png", "-o", "tiles/ref.tif").refused(".json")
+    run("align", "a/1.png", "a/2.png", "b/1.png", "b/2.png", "-o", "rig.json").refused("name the folders")

@@ -67,6 +67,13 @@ def test_it_coasts_is_lost_and_recovers(flown):
     assert max(misses_m[64:]) < 4
 
 
+def test_a_flight_that_starts_in_cloud_is_found_past_its_start_radius(flown):
+    states, _, misses_m, shots = flown(replace(FLIGHT, frames=36, speed_m_s=20, blackouts=[range(30)]))
+    assert np.hypot(*offsets_m(shots[0].lon_lat, shots[30].lon_lat)) > 60
+    assert states[:30] + states[33:] == "l" * 30 + "fff"
+    assert misses_m[-1] < 5
+
+
 def test_it_recovers_from_a_jump(flown):
     states, points, misses_m, _ = flown(replace(FLIGHT, jumps=[10]))
     assert states[18:] == "f" * 6

@@ -103,6 +103,7 @@ def test_a_focus_stack_of_three_in_colour(scene, run, tmp_path):
 def test_georeferencing_is_kept_and_checked(scene, raster, world, run, tmp_path, name):
     first = raster("a.tif", scene[:100, :120, :3].astype(np.uint16) * 200)
     second = raster("b.tif", scene[:100:2, :120:2, 3], transform=world.transform * rasterio.Affine.scale(2))
+    (tmp_path / f"{name}.aux.xml").write_text("<PAMDataset><GeoTransform>9, 1, 0, 9, 0, -1</GeoTransform></PAMDataset>")
     assert run("fuse", first, second, "-o", tmp_path / name).status == 0
     with rasterio.open(tmp_path / name) as fused:
         assert (fused.transform, fused.crs, fused.dtypes) == (world.transform, world.crs, ("uint16",))
