@@ -14,7 +14,7 @@ from navmatch.fusion.source import Fused
 from navmatch.geometry import Size, apply, corners
 from navmatch.matching.dense import usual_factor
 from navmatch.matching.register import in_register, register
-from navmatch.matching.texture import has_texture
+from navmatch.matching.texture import shows_texture
 
 WELL_LIT = 0.15, 0.75  # the mean of a frame that is neither dark nor veiled
 OUT_OF_REGISTER = 0.006  # of the frame's long side, at its worst corner
@@ -83,11 +83,11 @@ class Sensors:
 
     @cached_property
     def _live_textured(self) -> bool:
-        return has_texture(self._live.at(self._size))
+        return shows_texture(self._live, usual_factor(self._live))
 
     @cached_property
     def _infrared_textured(self) -> bool:
-        return self._infrared is not None and has_texture(self._infrared.at(self._size))
+        return self._infrared is not None and shows_texture(self._infrared, usual_factor(self._live))
 
     @cached_property
     def _in_register(self) -> bool:

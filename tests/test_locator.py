@@ -103,6 +103,12 @@ def test_a_frame_of_nothing_is_refused(reference, method, frame):
     assert set(result.to_dict()) == {"fix", "reason", "message", "timing_ms"}
 
 
+def test_texture_too_fine_for_the_usual_size_is_still_texture(raster):
+    grain = cv2.GaussianBlur(np.float32(noise(shape=(640, 640))), (0, 0), 1.2)
+    with navmatch.open_map(raster("grain.tif", grain)) as reference:
+        assert Locator(reference, "sift").locate(grain[60:572, 60:572], prior=Prior(heading_deg=357.5, gsd_m=0.5))
+
+
 @BOTH
 def test_another_place_and_a_mirrored_frame_are_refused(world, reference, other_scene, method):
     locator = Locator(reference, method)

@@ -17,7 +17,7 @@ from navmatch.geo import moved, wrap_lon
 from navmatch.imaging import Array
 from navmatch.locator import Locator
 from navmatch.matching.dense import usual_factor
-from navmatch.matching.texture import has_texture
+from navmatch.matching.texture import shows_texture
 from navmatch.pose.level import TooSteepError
 from navmatch.results import Fix, NoFix, Prior, Reason, check_range
 
@@ -192,7 +192,7 @@ class Tracker:
 
     def _view(self, moment: Moment) -> View | None:
         for frame in self.locator.sources(moment.image, moment.infrared, moment.mask):
-            if frame and has_texture(frame.scaled(usual_factor(frame))):
+            if frame and shows_texture(frame, usual_factor(frame)):
                 return View.of(frame, self.locator.levelling(frame.size, moment.prior), moment.prior.attitude_error_deg)
         return None
 
