@@ -94,10 +94,12 @@ def routes(data, seed=0):
 def memory(data, frames=20_000):
     """Back and forth over one stretch, with small frames, so that it ends soon."""
     with tempfile.TemporaryDirectory() as folder:
-        tracker, shots = start(data / "two-date/sztaki2_1.jpg", Flight(300, speed_m_s=4, side_px=256), folder)
+        tracker, shots = start(
+            data / "two-date/sztaki2_1.jpg", Flight(300, speed_m_s=4, span_px=170, side_px=200), folder
+        )
         for index, shot in enumerate(islice(cycle(shots + shots[-2:0:-1]), int(frames)), 1):
             point = tracker.update(index / 5, shot.visible, None, shot.telemetry)
-            if index % 2000 == 0:
+            if index % 1000 == 0:
                 print(
                     index,
                     point.state,

@@ -21,7 +21,10 @@ Box = tuple[int, int, int, int]  # left, top, right, bottom; the last two exclus
 class Sheet(ABC):
     def __init__(self, path: Path, size: Size, georeference: Georeference | None, pixels: Cache) -> None:
         self.path, self.size, self.georeference = path, size, georeference
-        self._pixels = pixels
+        self._pixels, self._key = (
+            pixels,
+            object(),
+        )  # as its own key, a sheet would keep its files open until a collection
         self.data_boxes = np.array([[(0, 0), size]], float)  # nothing outside them holds data
 
     @abstractmethod
@@ -59,7 +62,7 @@ class Sheet(ABC):
         for y in range(top - top % BLOCK_PX, bottom, BLOCK_PX):
             for x in range(left - left % BLOCK_PX, right, BLOCK_PX):
                 whole = x, y, min(x + BLOCK_PX, self.size[0] // shrink), min(y + BLOCK_PX, self.size[1] // shrink)
-                block = self._pixels.get((self, shrink, x, y), partial(self.read, whole, shrink), clock)
+                block = self._pixels.get((self._key, shrink, x, y), partial(self.read, whole, shrink), clock)
                 part = block[max(top - y, 0) : bottom - y, max(left - x, 0) : right - x]
                 window[max(y - top, 0) :, max(x - left, 0) :][: part.shape[0], : part.shape[1]] = part
         return window

@@ -1,4 +1,5 @@
 import socket
+import weakref
 
 import numpy as np
 import pytest
@@ -79,6 +80,14 @@ def test_a_huge_map_is_read_only_near_the_prior(world, tmp_path, monkeypatch):
     assert sum(sizes) < 6e6
     with pytest.raises(InputError, match="position prior"):
         located(tmp_path / "huge.vrt", world)
+
+
+def test_a_dropped_map_is_freed_at_once(world):
+    reference = navmatch.open_map(world.path)
+    assert Locator(reference).locate(world.visible(), prior=PRIOR)
+    sheet = weakref.ref(reference.sheets[0])
+    del reference
+    assert sheet() is None
 
 
 def test_maps_that_cannot_serve_say_why(raster, world):
