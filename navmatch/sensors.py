@@ -14,7 +14,7 @@ from navmatch.fusion.source import Fused
 from navmatch.geometry import Size, apply, corners
 from navmatch.matching.dense import usual_factor
 from navmatch.matching.register import in_register, register
-from navmatch.matching.texture import shows_texture
+from navmatch.matching.texture import FAINT, shows_texture
 
 WELL_LIT = 0.15, 0.75  # the mean of a frame that is neither dark nor veiled
 OUT_OF_REGISTER = 0.006  # of the frame's long side, at its worst corner
@@ -60,7 +60,7 @@ class Sensors:
         else:
             # Frames that are not in register may show two places at once when fused, so then too the live one leads.
             yield from [self._alone] * self._live_textured
-            yield from self._paired if self._infrared_textured else self._paired[: self._live_textured]
+            yield from self._paired if self._infrared_textured else self._paired[:1]
 
     @property
     def few(self) -> Iterator[Choice]:
@@ -71,7 +71,8 @@ class Sensors:
 
     @property
     def show_texture(self) -> bool:
-        return self._live_textured or self._infrared_textured
+        frames = filter(None, (self._live, self._infrared))
+        return self._live_textured or any(shows_texture(frame, usual_factor(self._live), FAINT) for frame in frames)
 
     @cached_property
     def _size(self) -> Size:
