@@ -46,7 +46,7 @@ AT_INFERENCE = ("attention",)  # settings that leave the training as it is
 @click.option("-o", "--output", type=options.PATH, default="navmatch-ablations", metavar="FOLDER", show_default=True)
 @click.option("--model", type=click.Choice(list(STUDIES)), default="resnet34", show_default=True)
 @click.option("--steps", type=click.IntRange(1), default=1000, metavar="N", show_default=True, help="For each variant.")
-@click.option("--width", type=click.IntRange(2, 128), default=16, show_default=True)
+@click.option("--width", type=click.IntRange(8, 128), default=16, show_default=True)
 @click.option("--tiles", type=click.IntRange(1, 2000), default=60, metavar="N", show_default=True, help="Of 256 px.")
 @seed_option
 @options.threads

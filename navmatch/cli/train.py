@@ -26,7 +26,7 @@ seed_option = click.option("--seed", type=click.IntRange(0, 2**63 - 1), default=
 @click.option("-o", "--output", type=options.PATH, metavar="FILE", required=True, help="The ONNX file to write.")
 @click.option("--model", type=click.Choice(MODELS), default=MODELS[0], show_default=True)
 @click.option("--steps", type=click.IntRange(1), default=9000, metavar="N", show_default=True)
-@click.option("--width", type=click.IntRange(2, 128), default=16, show_default=True, help="64 is the paper's.")
+@click.option("--width", type=click.IntRange(8, 128), default=16, show_default=True, help="64 is the paper's.")
 @seed_option
 @options.number("--alpha", 0, 1e6, "WEIGHT", "Of MS-SSIM in the loss.", default=100, show_default=True)
 @click.option("--pretrained", is_flag=True, help="Start the stages from ImageNet weights (a download; width 64).")

@@ -16,7 +16,7 @@ class Settings:
 
     model: str
     steps: int
-    width: int = 16
+    width: int = 16  # at least 8: below that, torch 2.13 crashes in the backward pass on AVX2
     seed: int = 0
     alpha: float = 100.0
     residual: bool = True

@@ -44,7 +44,7 @@ def test_validation_shares_no_place_with_training(imagery):
 
 @pytest.mark.parametrize("model", RECIPES)
 def test_training_lowers_the_loss_and_onnx_agrees_with_torch(imagery, tmp_path, model):
-    run = Run(imagery, Settings(model, steps=24, width=4))
+    run = Run(imagery, Settings(model, steps=24, width=8))
     run.recipe.batch_size = 2
     before = run.validate(2)["loss"]
     list(run.steps())
@@ -58,7 +58,7 @@ def test_training_lowers_the_loss_and_onnx_agrees_with_torch(imagery, tmp_path, 
 
 
 def test_a_resumed_run_is_the_same_run(imagery, tmp_path):
-    settings = Settings("resnet34-nav", steps=6, width=4)
+    settings = Settings("resnet34-nav", steps=6, width=8)
     whole, first = Run(imagery, settings), Run(imagery, settings)
     losses = list(whole.steps())
     early = [loss for _, loss in zip(range(3), first.steps(), strict=False)]
@@ -67,11 +67,11 @@ def test_a_resumed_run_is_the_same_run(imagery, tmp_path):
     second.resume(tmp_path / "run.checkpoint")
     assert early + list(second.steps()) == pytest.approx(losses, rel=1e-5)
     with pytest.raises(navmatch.InputError, match="seed was 0"):
-        Run(imagery, Settings("resnet34-nav", steps=6, width=4, seed=1)).resume(tmp_path / "run.checkpoint")
+        Run(imagery, Settings("resnet34-nav", steps=6, width=8, seed=1)).resume(tmp_path / "run.checkpoint")
 
 
 def test_the_command_writes_a_model_that_fuses(imagery, run, sample):
-    assert run("train", imagery, "-o", "mine.onnx", "--steps", 2, "--width", 4).json[0]["validation"]["loss"] > 0
+    assert run("train", imagery, "-o", "mine.onnx", "--steps", 2, "--width", 8).json[0]["validation"]["loss"] > 0
     assert run("fuse", "live.png", "ir.png", "-o", "out.png", "--method", "mine.onnx").status == 0
     assert navmatch.read_image("out.png").shape == (288, 384)
     run("train", imagery, "-o", "mine.onnx").refused("earlier run")
@@ -82,7 +82,7 @@ def test_ablations_are_trained_once(imagery, run, tmp_path, monkeypatch):
     from navmatch.cli import ablate
 
     monkeypatch.setitem(ablate.STUDIES, "resnet34", {"whole": {}, "no attention": {"attention": False}})
-    command = "ablate", imagery, imagery, "-o", tmp_path, "--steps", 2, "--width", 4, "--tiles", 2
+    command = "ablate", imagery, imagery, "-o", tmp_path, "--steps", 2, "--width", 8, "--tiles", 2
     assert "to train on" in run(*command).err
     assert len(list(tmp_path.glob("*.checkpoint"))) == 1
     assert "to train on" not in run(*command).err
