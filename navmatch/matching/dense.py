@@ -8,7 +8,7 @@ import numpy as np
 
 from navmatch.clock import Clock
 from navmatch.frames import Source, Warped
-from navmatch.geometry import Size, centre, scale_at, shift
+from navmatch.geometry import Size, centre, jacobian, scale_at, shift
 from navmatch.inference import matrix_product
 from navmatch.maps import ReferenceMap
 from navmatch.matching.evidence import MIN_OTHER_PEAKS, crowd_nats, standing_nats
@@ -36,6 +36,7 @@ SECOND_LOOK, SECOND_LOOK_WEIGHT = 1.38, 0.6
 # Our pixel in map pixels, past which precision is worth a second pass: at the same size, and at a larger one.
 SECOND_PASS_PIXEL, COARSE_PIXEL = 1.35, 2.8
 MIRROR_NATS, MIRROR_REGULARITY, MIRROR_LEAD = 14.0, 1.6, 1.05  # weaker, more regular fits are tried flipped
+SECOND_PASS_CHANGE = 0.07  # of turn and scale together, by which the coarse pose was off
 POLISH_PX = 300
 
 
@@ -107,7 +108,9 @@ class Dense:
                 candidate.area, candidate.plane_from_frame, source.size, TOLERANCE_PX / FRAME_PX
             )
             first = replace(first, evidence=first.evidence + more_nats, log_poses=max(log_poses, MIN_LOG_POSES))
-            proposals.append(first if convincing else self._looked_again(first, more_nats, source, factor, clock))
+            proposals.append(
+                first if convincing else self._looked_again(first, candidate, more_nats, source, factor, clock)
+            )
         best = best_with_rival(proposals, source.size)
         if 0 < margin(best) < MIRROR_NATS and best.regularity > MIRROR_REGULARITY:
             return replace(
@@ -128,12 +131,17 @@ class Dense:
         fan = turn_frame(flipped, factor, turns, self.pyramid, clock)
         return max((peak.score for peak in sweep(fan, tiles, self.pyramid, clock)), default=0.0)
 
-    def _looked_again(self, first: Proposal, more_nats: float, source: Source, factor: float, clock: Clock) -> Proposal:
+    def _looked_again(
+        self, first: Proposal, candidate: Candidate, more_nats: float, source: Source, factor: float, clock: Clock
+    ) -> Proposal:
         pixel = scale_at(first.plane_from_frame, centre(source.size)) / first.area.plane.gsd_m / factor
         coarse = min(pixel, 1.5 / factor) > COARSE_PIXEL
         most = min(pixel, POLISH_PX / FRAME_PX)  # more than this would only be enlarged
         doubtful = -DOUBTFUL_NATS * max(1.0, most) < margin(first) < DOUBTFUL_NATS
-        if not doubtful and not (pixel > SECOND_PASS_PIXEL and margin(first) > 0):
+        change = jacobian(np.linalg.inv(candidate.plane_from_frame) @ first.plane_from_frame, centre(source.size))
+        rough = pixel > SECOND_PASS_PIXEL or np.linalg.norm(change - np.eye(2), 2) > SECOND_PASS_CHANGE
+        rough |= first.area.centre_m is not None  # a search within a radius is small, and leaves time for it
+        if not doubtful and not (rough and margin(first) > 0):
             return first
         zoom = max(SECOND_LOOK, most) if doubtful or coarse else 1
         second = self.refiner(source, factor * zoom, clock).refine(first.area, first.plane_from_frame, clock)
