@@ -1,6 +1,6 @@
 """Simulated flights over the later image of each two-date pair, against a map of the earlier one.
 
-python benchmarks/flights.py DATA [SEED]     # 2,100 frames, with cloud, water, blackouts, jumps and false frames
+python benchmarks/flights.py DATA [SEED]     # 2,400 frames, with cloud, water, blackouts, jumps and false frames
 python benchmarks/flights.py DATA memory     # 20,000 frames
 """
 

@@ -1,6 +1,6 @@
 """Our metrics under VIFB's conventions against its published values, and our cbf and gtf against its outputs.
 
-python benchmarks/vifb.py DATA
+python benchmarks/vifb.py DATA [CBF GTF ResNet U2Fusion]
 """
 
 import csv
@@ -8,6 +8,7 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 import navmatch
@@ -50,14 +51,14 @@ def score(name, visible, infrared, fused):
     return np.mean([BY_PLANE[name](*triple) for triple in triples])
 
 
-def main(folder):
+def main(folder, only):
     misses, published, ours = defaultdict(list), defaultdict(list), defaultdict(list)
     with (folder / "published.csv").open() as file:
         rows = list(csv.DictReader(file))
     fused_here = {}
     for row in rows:
         image, method, name = row["image"], row["method"], row["metric"]
-        if name not in (*BY_PLANE, "Spatial_frequency"):
+        if name not in (*BY_PLANE, "Spatial_frequency") or (only and method not in only):
             continue
         visible, infrared = (navmatch.read_image(folder / side / f"{image}.jpg") for side in ("VI", "IR"))
         fused = navmatch.read_image(folder / "fused" / f"{image}_{method}.jpg")
@@ -68,6 +69,9 @@ def main(folder):
                 fused_here[image, method] = np.dstack(
                     [navmatch.fuse(*np.uint8(pair), method.lower()) for pair in pairs]
                 )
+                # The published outputs were scored as JPEG files of quality 75, which lowers Qabf.
+                encoded = cv2.imencode(".jpg", fused_here[image, method][..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 75])[1]
+                fused_here[image, method] = np.atleast_3d(cv2.imdecode(encoded, cv2.IMREAD_UNCHANGED))[..., ::-1]
             ours[method, name].append(score(name, visible, infrared, fused_here[image, method]))
             published[method, name].append(float(row["value"]))
     for name, values in misses.items():
@@ -78,4 +82,4 @@ def main(folder):
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]) / "fusion/vifb")
+    main(Path(sys.argv[1]) / "fusion/vifb", sys.argv[2:])

@@ -35,7 +35,8 @@ DOUBTFUL_NATS = 3.5  # within this of convincing, either way, the frame is match
 SECOND_LOOK, SECOND_LOOK_WEIGHT = 1.38, 0.6
 # Our pixel in map pixels, past which precision is worth a second pass: at the same size, and at a larger one.
 SECOND_PASS_PIXEL, COARSE_PIXEL = 1.35, 2.8
-MIRROR_NATS, MIRROR_REGULARITY, MIRROR_LEAD = 14.0, 1.6, 1.05  # weaker, more regular fits are tried flipped
+# A fit is also tried flipped if its margin is under so many nats for each unit of regularity past that of plain ground.
+MIRROR_NATS_PER_REGULARITY, PLAIN_REGULARITY, MOST_MIRROR_NATS, MIRROR_LEAD = 6.0, 1.2, 10.5, 1.05
 SECOND_PASS_CHANGE = 0.07  # of turn and scale together, by which the coarse pose was off
 POLISH_PX = 300
 
@@ -112,7 +113,7 @@ class Dense:
                 first if convincing else self._looked_again(first, candidate, more_nats, source, factor, clock)
             )
         best = best_with_rival(proposals, source.size)
-        if 0 < margin(best) < MIRROR_NATS and best.regularity > MIRROR_REGULARITY:
+        if 0 < margin(best) < min(MOST_MIRROR_NATS, MIRROR_NATS_PER_REGULARITY * (best.regularity - PLAIN_REGULARITY)):
             return replace(
                 best,
                 mirrored=self._mirror_score(best, source, factor, search, clock) > MIRROR_LEAD * candidates[0].score,
