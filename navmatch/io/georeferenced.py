@@ -38,7 +38,7 @@ def check_same_ground(first: Place, second: Place, name: Path) -> None:
     theirs = second["transform"] * tuple(unit * [[second["width"]], [second["height"]]])
     try:
         ours = pyproj.Transformer.from_crs(second["crs"], first["crs"], always_xy=True).transform(
-            *theirs, errcheck=True
+            theirs[0], theirs[1], errcheck=True
         )
     except pyproj.exceptions.ProjError as error:
         raise InputError(f"{name}: its CRS cannot be related to the first image's") from error

@@ -140,7 +140,7 @@ class Dense:
         most = min(pixel, POLISH_PX / FRAME_PX)  # more than this would only be enlarged
         doubtful = -DOUBTFUL_NATS * max(1.0, most) < margin(first) < DOUBTFUL_NATS
         change = jacobian(np.linalg.inv(candidate.plane_from_frame) @ first.plane_from_frame, centre(source.size))
-        rough = pixel > SECOND_PASS_PIXEL or np.linalg.norm(change - np.eye(2), 2) > SECOND_PASS_CHANGE
+        rough = pixel > SECOND_PASS_PIXEL or float(np.linalg.norm(change - np.eye(2), 2)) > SECOND_PASS_CHANGE
         rough |= first.area.centre_m is not None  # a search within a radius is small, and leaves time for it
         if not doubtful and not (rough and margin(first) > 0):
             return first
