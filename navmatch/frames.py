@@ -181,3 +181,8 @@ class Warped(Source):
         picture = self._source.scaled(min(1.0, 1 / step_px))
         transform = zoom(*np.divide(picture.size, self._source.size)) @ source_from_picture
         return Picture.of(warp(picture.with_nan(), transform, size))
+
+
+def flipped(source: Source) -> Source:
+    """Left for right."""
+    return Warped(source, np.array([[-1.0, 0, source.size[0] - 1], [0, 1, 0], [0, 0, 1]]), source.size)

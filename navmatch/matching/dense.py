@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from navmatch.clock import Clock
-from navmatch.frames import Source, Warped
-from navmatch.geometry import Size, centre, jacobian, scale_at, shift
+from navmatch.frames import Source, flipped
+from navmatch.geometry import Size, centre, jacobian, scale_at
 from navmatch.inference import matrix_product
 from navmatch.maps import ReferenceMap
 from navmatch.matching.evidence import MIN_OTHER_PEAKS, crowd_nats, standing_nats
@@ -122,14 +122,13 @@ class Dense:
 
     def _mirror_score(self, best: Proposal, source: Source, factor: float, search: Search, clock: Clock) -> float:
         """The best coarse score of the frame flipped either way. Streets are symmetric enough to fit mirrored."""
-        flipped = Warped(source, np.diag([-1.0, 1, 1]) @ shift(1 - source.size[0], 0), source.size)
         gsd_m = scale_at(best.plane_from_frame, centre(source.size))
         turns = headings(search, self.pyramid.feature)
         if search.heading_deg is not None:
             turns = np.vstack([turns, turns + 180])
         level = math.floor(level_of(gsd_m / factor))
         tiles = [(best.area, tile) for each in (level, level + 1) for tile in self.pyramid.tiles(best.area, each)]
-        fan = turn_frame(flipped, factor, turns, self.pyramid, clock)
+        fan = turn_frame(flipped(source), factor, turns, self.pyramid, clock)
         return max((peak.score for peak in sweep(fan, tiles, self.pyramid, clock)), default=0.0)
 
     def _looked_again(
