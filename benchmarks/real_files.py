@@ -109,7 +109,7 @@ def thermal(data):
 
 def mirrored(data):
     """Frames flipped each way, under true priors, on a map of their own 256 px site two years before."""
-    rng, fixes = np.random.default_rng(2), []
+    rng, fixes = np.random.default_rng(3), []
     for path in sorted(data.glob("naip/*_2018_*.tif")):
         if (later := path.with_name(path.name.replace("_2018_", "_2020_"))).exists():
             prior = navmatch.Prior(heading_deg=rng.uniform(0, 360), gsd_m=0.36)
