@@ -6,6 +6,8 @@ TYPE_CHECKING = False  # type checkers know this name, and importing `typing` wo
 if TYPE_CHECKING:
     from navmatch.alignment import Alignment as Alignment
     from navmatch.camera import Camera as Camera
+    from navmatch.detection.detector import Detection as Detection
+    from navmatch.detection.detector import Detector as Detector
     from navmatch.errors import InputError as InputError
     from navmatch.errors import NavmatchError as NavmatchError
     from navmatch.errors import OutputError as OutputError
@@ -31,7 +33,7 @@ _HOMES = {
     "NavmatchError": "errors", "NoFix": "results", "OutputError": "errors", "Prior": "results", "Reason": "results",
     "TrackPoint": "flight.tracker", "Tracker": "flight.tracker", "align": "matching.align", "fuse": "fusion.pictures",
     "open_dem": "pose.terrain", "open_map": "maps", "read_alignment": "io.alignments",
-    "fuse_stack": "fusion.pictures",
+    "fuse_stack": "fusion.pictures", "Detection": "detection.detector", "Detector": "detection.detector",
     "read_camera": "io.calibrations", "read_image": "io.images", "read_tags": "io.tags",
 }  # fmt: skip
 __all__ = list(_HOMES)

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from navmatch.errors import InputError
-from navmatch.frames import Source, Warped, same_shape
+from navmatch.frames import Frame, Resized, Source, Warped, check_same_view, same_shape
 from navmatch.geometry import Size, zoom
 from navmatch.imaging import Array
 
@@ -44,3 +44,16 @@ class Alignment:
             @ zoom(*np.divide(self.visible_size, visible_size))
         )
         return Warped(infrared, infrared_from_visible, visible_size)
+
+
+def paired(
+    image: Array, infrared: Array | None, alignment: Alignment | None, ignore: Array | None = None
+) -> tuple[Source, Source | None]:
+    """Both frames in the first one's pixels."""
+    live = Frame(image, ignore)
+    if infrared is None:
+        return live, None
+    if alignment:
+        return live, alignment.warp(Frame(infrared, alignment.carry(ignore)), live.size)
+    check_same_view(image, infrared, "infrared")
+    return live, Resized(Frame(infrared, ignore), live.size)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from navmatch.camera import Camera
+from navmatch.detection.detector import Detector
 from navmatch.errors import InputError, NavmatchError
 from navmatch.frames import MIN_SIDE_PX, check_same_view, checked
 from navmatch.imaging import Array
@@ -44,6 +45,7 @@ class Setup:
     camera: Path | None = None
     dem: Path | None = None
     mask: Path | None = None
+    detector: Path | None = None
     alignment: Path | None = None
     mount: tuple[float, float, float] | None = None
     map_error: float | None = None
@@ -59,7 +61,7 @@ class Setup:
 
     @property
     def files(self) -> list[Path | None]:
-        return [self.map, self.camera, self.dem, self.mask, self.alignment, Path(self.fusion)]
+        return [self.map, self.camera, self.dem, self.mask, self.detector, self.alignment, Path(self.fusion)]
 
     def locator(self, camera: Camera | None = None) -> Locator:
         """`camera` serves where no calibration is given."""
@@ -78,6 +80,7 @@ class Setup:
             camera=camera,
             dem=_shared_terrain(self.dem) if self.dem else None,
             alignment=read_alignment(self.alignment) if self.alignment else None,
+            detector=Detector(self.detector, threads=self.threads) if self.detector else None,
             map_error_m=self.map_error,
             deadline_ms=self.deadline_ms,
             threads=self.threads,

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import onnxruntime
@@ -12,6 +13,7 @@ from navmatch.errors import InputError
 from navmatch.imaging import Array
 
 Product = Callable[[Array, Array], Array]
+Padding = Literal["symmetric", "constant"]
 
 MODEL_FORMAT = 1
 SHIPPED = Path(__file__).parent / "models"
@@ -53,20 +55,20 @@ class Network:
         self._options.only_execute_path_to_fetches = True
         self._inputs = [entry.name for entry in self._session.get_inputs()]
 
-    def __call__(self, *planes: Array, only: str | None = None) -> list[Array]:
+    def __call__(self, *planes: Array, only: str | None = None, padding: Padding = "symmetric") -> list[Array]:
         """Inputs and outputs are planes x H x W. Inputs are padded on the right and below, to the network's stride."""
-        feed = {name: self._padded(each)[None] for name, each in zip(self._inputs, planes, strict=True)}
+        feed = {name: self._padded(each, padding)[None] for name, each in zip(self._inputs, planes, strict=True)}
         return [output[0] for output in self._session.run(only and [only], feed, self._options)]
 
-    def _padded(self, planes: Array) -> Array:
+    def _padded(self, planes: Array, padding: Padding) -> Array:
         below, right = (-side % self.stride for side in planes.shape[1:])
         planes = np.ascontiguousarray(planes, np.float32)
-        return np.pad(planes, ((0, 0), (0, below), (0, right)), "symmetric") if below or right else planes
+        return np.pad(planes, ((0, 0), (0, below), (0, right)), padding) if below or right else planes
 
 
-def load_network(name: str, kinds: tuple[str, ...] | None, threads: int | None = None) -> Network:
+def load_network(name: str | Path, kinds: tuple[str, ...] | None, threads: int | None = None) -> Network:
     """A shipped network by its name, or the user's by its path. It is loaded again only when its file changes."""
-    path = Path(name) if name.lower().endswith(".onnx") else SHIPPED / f"{name}.onnx"
+    path = Path(name) if isinstance(name, Path) or name.lower().endswith(".onnx") else SHIPPED / f"{name}.onnx"
     network = _loaded(path.absolute(), path.stat().st_mtime_ns if path.exists() else 0, threads)
     if kinds and network.kind not in kinds:
         raise InputError(f"{name}: is a model of kind {network.kind}, and this needs {' or '.join(kinds)}")

@@ -11,11 +11,12 @@ from os import PathLike
 import cv2
 import numpy as np
 
-from navmatch.alignment import Alignment
+from navmatch.alignment import Alignment, paired
 from navmatch.camera import Camera
 from navmatch.clock import Clock, OutOfTime
+from navmatch.detection.detector import Detector
 from navmatch.errors import InputError
-from navmatch.frames import MIN_SIDE_PX, Frame, Resized, Source, check_same_view, checked, checked_mask
+from navmatch.frames import MIN_SIDE_PX, Source, checked, checked_mask
 from navmatch.fusion.methods import check_name, load_method
 from navmatch.geo import offsets_m
 from navmatch.geometry import Size, centre, jacobian, turn_and_scale
@@ -50,6 +51,7 @@ class Locator:
         camera: Camera | None = None,
         dem: Terrain | None = None,
         alignment: Alignment | None = None,
+        detector: Detector | None = None,
         map_error_m: float | None = None,
         deadline_ms: float | None = None,
         threads: int | None = None,
@@ -60,13 +62,16 @@ class Locator:
             raise InputError(f"reference: must be a map from navmatch.open_map, not {type(reference).__name__}")
         if method not in METHODS:
             raise InputError(f"unknown method '{method}'; choose {', '.join(METHODS)}")
+        if not isinstance(detector, Detector | None):
+            raise InputError(f"detector: must be a navmatch.Detector, not {type(detector).__name__}")
         self.reference, self.camera, self.dem, self.alignment = reference, camera, dem, alignment
+        self.detector = detector
         self.map_error_m = None if map_error_m is None else check_range("map_error", map_error_m, 0, 1e6)
         self.deadline_ms = None if deadline_ms is None else check_range("deadline_ms", deadline_ms, 1e-3, 1e9)
         self.threads = None if threads is None else int(check_range("threads", threads, 1, 1024))
         if self.threads:
             cv2.setNumThreads(self.threads)  # OpenCV has one pool for the whole process
-        self._method, self._fusion, self._exhaustive = method, check_name(fusion), exhaustive
+        self._fusion, self._exhaustive = check_name(fusion), exhaustive
         chosen = method != "auto" or self._fusion != DEFAULT_FUSION
         self._order = Order.FUSED_ONLY if fused_only else Order.FUSED_FIRST if chosen else Order.CHEAPEST_FIRST
         self._matchers = [
@@ -84,16 +89,21 @@ class Locator:
         mask: Array | None = None,
         *,
         deadline_ms: float | None = None,
+        detect: bool = True,
     ) -> Fix | NoFix:
-        """Locate one sensor's frame, or a visible and an infrared frame of one view. Non-zero in `mask` is ignored."""
+        """Locate one sensor's frame, or a visible and an infrared frame of one view. Non-zero in `mask` is ignored.
+
+        `detect` is false where `mask` came from `ignored`, and so holds what the detector found.
+        """
         image = checked("image", image, MIN_SIDE_PX)
         infrared = None if infrared is None else checked("infrared", infrared, MIN_SIDE_PX)
         fusion = None if infrared is None else load_method(self._fusion, self.threads)
         prior = self._checked(prior)
         clock = Clock(self.deadline_ms if deadline_ms is None else check_range("deadline_ms", deadline_ms, 1e-3, 1e9))
-        frames = self.sources(image, infrared, mask)
         result: Fix | NoFix
         try:
+            clock.check(self.detector.usual_ms if self.detector and detect else 0)
+            frames = paired(image, infrared, self.alignment, self.ignored(image, infrared, mask, detect))
             levelling = self.levelling(frames[0].size, prior)
             view = partial(Levelled, levelling=levelling) if levelling else lambda source: source
             sensors = Sensors(*frames, view, fusion, self._order, clock, self.threads)
@@ -103,16 +113,10 @@ class Locator:
         log.debug("%s", result)
         return replace(result, timing_ms=clock.timing())
 
-    def sources(self, image: Array, infrared: Array | None, mask: Array | None) -> tuple[Source, Source | None]:
-        """Both frames in the first one's pixels."""
+    def ignored(self, image: Array, infrared: Array | None, mask: Array | None, detect: bool = True) -> Array | None:
+        """True where `mask` is non-zero, and on what the detector finds."""
         ignore = None if mask is None else checked_mask(mask, image)
-        live = Frame(image, ignore)
-        if infrared is None:
-            return live, None
-        if self.alignment:
-            return live, self.alignment.warp(Frame(infrared, self.alignment.carry(ignore)), live.size)
-        check_same_view(image, infrared, "infrared")
-        return live, Resized(Frame(infrared, ignore), live.size)
+        return self.detector.mask(image, infrared, self.alignment, ignore) if self.detector and detect else ignore
 
     def levelling(self, size: Size, prior: Prior) -> Levelling | None:
         return Levelling(self.camera.resized(size), prior.roll_deg or 0, prior.pitch_deg or 0) if self.camera else None

@@ -19,32 +19,11 @@ def modules_after(code):
 
 
 def test_public_names():
-    assert sorted(navmatch.__all__) == [
-        *(
-            "Alignment",
-            "Camera",
-            "Fix",
-            "InputError",
-            "Locator",
-            "NavmatchError",
-            "NoFix",
-            "OutputError",
-            "Prior",
-            "Reason",
-        ),
-        *(
-            "TrackPoint",
-            "Tracker",
-            "align",
-            "fuse",
-            "fuse_stack",
-            "open_dem",
-            "open_map",
-            "read_alignment",
-            "read_camera",
-        ),
-        *("read_image", "read_tags"),
-    ]
+    assert set(navmatch.__all__) == {
+        "Alignment", "Camera", "Detection", "Detector", "Fix", "InputError", "Locator", "NavmatchError", "NoFix",
+        "OutputError", "Prior", "Reason", "TrackPoint", "Tracker", "align", "fuse", "fuse_stack", "open_dem",
+        "open_map", "read_alignment", "read_camera", "read_image", "read_tags",
+    }  # fmt: skip
     assert all(getattr(navmatch, name).__name__ == name for name in navmatch.__all__)
 
 

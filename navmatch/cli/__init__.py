@@ -14,6 +14,7 @@ COMMANDS = {
     "batch": "Locate every row of a table.",
     "track": "Follow a video or a camera, and feed an autopilot.",
     "fuse": "Fuse a visible and an infrared image into one.",
+    "detect": "Find people and vehicles, or score a detector.",
     "align": "Measure how two cameras' views lie in each other.",
     "map": "Build an onboard map library, or describe a map.",
     "demo": "See it work on a generated scene.",

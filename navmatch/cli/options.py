@@ -77,6 +77,7 @@ setup = together(
     number("--takeoff-elevation", -500, 9000, "M", "In the elevation model's datum."),
     number("--map-error", 0, 1e6, "M", "One sigma of the map's georeferencing; by default 3, or one pixel if larger."),
     file("--mask", "An image of the frame's view; non-zero is ignored."),
+    file("--detector", "A model from `navmatch train`; what it finds is ignored too."),
     alignment,
     click.option("--method", type=click.Choice(["auto", "sift", "dense"]), default="auto", show_default=True),
     click.option("--fusion", default="resnet34-nav", metavar="NAME", show_default=True, help="Or an .onnx file."),

@@ -16,7 +16,17 @@ from navmatch.io.output import check_writable
 if TYPE_CHECKING:
     from navmatch.training.run import Run
 
-MODELS = ["resnet34-nav", "resnet34", "dense", "deepfuse", "ccafusion", "fpnfuse", "densefuse", "multifocus"]
+MODELS = [
+    "resnet34-nav",
+    "resnet34",
+    "dense",
+    "deepfuse",
+    "ccafusion",
+    "fpnfuse",
+    "densefuse",
+    "multifocus",
+    "detector",
+]
 CHECKPOINT_EVERY_S = 120
 seed_option = click.option("--seed", type=click.IntRange(0, 2**63 - 1), default=0, metavar="N", show_default=True)
 
@@ -30,10 +40,22 @@ seed_option = click.option("--seed", type=click.IntRange(0, 2**63 - 1), default=
 @seed_option
 @options.number("--alpha", 0, 1e6, "WEIGHT", "Of MS-SSIM in the loss.", default=100, show_default=True)
 @click.option("--pretrained", is_flag=True, help="Start the stages from ImageNet weights (a download; width 64).")
+@click.option("--size", type=click.Choice(["n", "s"]), default="n", show_default=True, help="Of a detector.")
+@click.option(
+    "--sensors", type=click.Choice(["all", "visible", "infrared"]), default="all", help="That a detector uses."
+)
+@click.option(
+    "--image-px", type=click.IntRange(64, 4096), default=640, show_default=True, help="A detector's frames' long side."
+)
+@click.option("--encoders/--no-encoders", default=True, help="Without, a detector has a plain first layer.")
+@click.option("--gate/--no-gate", default=True, help="Without, a detector only stacks the sensors' features.")
 @click.option("--resume", is_flag=True, help="Go on from the checkpoint beside the output.")
 @options.threads
 def command(folder: Path, output: Path, resume: bool, threads: int | None, **settings: Any) -> None:
-    """Train a network on the imagery in FOLDER, and export it to ONNX."""
+    """Train a network on the imagery in FOLDER, and export it to ONNX.
+
+    For a detector, FOLDER holds visible/, infrared/ or both; and labels/ with classes.txt (YOLO), or a COCO .json.
+    """
     checkpoint = output.with_suffix(".checkpoint")
     if output.suffix != ".onnx":
         raise OutputError(f"{output}: a model's name must end in .onnx")
@@ -60,7 +82,9 @@ def trained(folder: Path, settings: dict[str, Any], checkpoint: Path, resume: bo
     run = Run(folder, Settings(**settings))
     if resume:
         run.resume(checkpoint)
-    click.echo(f"{len(run.training)} places to train on, {len(run.validation)} to validate on; {run.device}", err=True)
+    click.echo(
+        f"{len(run.course.training)} to train on, {len(run.course.validation)} to validate on; {run.device}", err=True
+    )
     with progress() as bar:
         task = bar.add_task("training", total=run.settings.steps, completed=run.step)
         saved_s = time.monotonic()
@@ -77,5 +101,5 @@ def save_model(run: "Run", output: Path) -> dict[str, Any]:
     from navmatch.training.export import export
 
     summary = {"settings": asdict(run.settings), "validation": run.validate()}
-    export(run.recipe, output, {"navmatch.training": json.dumps(summary)})
+    export(run.recipe, output, {**run.course.notes, "navmatch.training": json.dumps(summary)})
     return summary

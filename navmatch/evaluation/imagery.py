@@ -19,13 +19,12 @@ from navmatch.frames import check_same_view, clean_grey
 from navmatch.geometry import Size
 from navmatch.imaging import Array, resize
 from navmatch.io.images import SUFFIXES, orientation, read_header, read_image
-from navmatch.io.pairs import pairs_in
+from navmatch.io.pairs import SENSOR_FOLDERS, pairs_in, sensor_folders
 from navmatch.io.rasters import BAND_NAMES, COLOURS, infrared_band, open_raster, reading, visible_bands
 from navmatch.io.text import check_file
 
 RIT18_IMAGES = ("train_data", "val_data", "test_data")
 WANTED_NM = (680, 550, 490, 800)
-VISIBLE_FOLDERS, INFRARED_FOLDERS = {"visible", "vis", "vi", "rgb"}, {"infrared", "ir", "nir", "thermal", "lwir"}
 
 Cut = Callable[[slice, slice], tuple[Array, Array]]
 
@@ -47,13 +46,8 @@ def find_imagery(path: Path | None, bands: str | None) -> list[Imagery]:
         return list(_rit18(path))
     if not path.is_dir():
         return [_raster(path, path.name, bands)]
-    folders = {each.name.lower(): each for each in sorted(path.iterdir()) if each.is_dir()}
-    sides = [
-        next((folders[name] for name in folders if name in names), None)
-        for names in (VISIBLE_FOLDERS, INFRARED_FOLDERS)
-    ]
-    if sides[0] and sides[1]:
-        return [_pair(*pair) for pair in pairs_in(sides[0], sides[1])]
+    if len(folders := sensor_folders(path)) == 2:
+        return [_pair(*pair) for pair in pairs_in(*folders.values())]
     files = sorted(each for each in path.rglob("[!.]*") if each.suffix.lower() in {*SUFFIXES, ".vrt"})
     if not files:
         raise InputError(f"{path}: holds no rasters, and no folders named visible and infrared")
@@ -125,7 +119,7 @@ def _pairs_by_name(files: list[Path]) -> list[Imagery]:
     """One folder of names such as VIS7.png and IR7.png, or 7_rgb.png and 7_thermal.tif."""
     sides: list[dict[object, Path]] = [{}, {}]
     for file in files:
-        for side, words in zip(sides, (VISIBLE_FOLDERS, INFRARED_FOLDERS), strict=True):
+        for side, words in zip(sides, SENSOR_FOLDERS.values(), strict=True):
             rest, found = re.subn(rf"(?<![a-z])({'|'.join(words)})(?![a-z])", "", file.stem.lower())
             side |= {(file.parent, rest): file} if found else {}
     return [_pair(file, sides[1][key]) for key, file in sides[0].items() if key in sides[1]]

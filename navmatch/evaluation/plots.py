@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import ConnectionPatch
 
 from navmatch.clock import Clock
-from navmatch.frames import Frame
+from navmatch.frames import Frame, Resized, Source
 from navmatch.geometry import Size, apply, bounds, centre, corners, shift, similarity
 from navmatch.imaging import Array, stretch
 from navmatch.io.output import replacing
@@ -66,7 +66,7 @@ def match_figure(result: Fix | NoFix, live: Array, infrared: Array | None, refer
     size = live.shape[1], live.shape[0]
     for name, image in zip(names, (live, infrared), strict=False):
         assert image is not None
-        _draw_frame(axes[name], image, size, name)
+        draw_frame(axes[name], Resized(Frame(image, find_borders=False), size), name)
     if not result:
         figure.suptitle(f"No fix. {result.message}", parse_math=False)
         axes["map"].set_axis_off()
@@ -97,9 +97,10 @@ def match_figure(result: Fix | NoFix, live: Array, infrared: Array | None, refer
     return figure
 
 
-def _draw_frame(axes: Axes, image: Array, size: Size, name: str) -> None:
+def draw_frame(axes: Axes, frame: Source, name: str) -> None:
     """Bytes are shown as they are, so that a dark frame looks dark."""
-    shrunk = Frame(image, find_borders=False).scaled(min(1.0, SHOWN_PX / max(image.shape))).with_nan()
+    size = frame.size
+    shrunk = frame.scaled(min(1.0, SHOWN_PX / max(size))).with_nan()
     axes.imshow(shrunk, cmap="gray", vmin=0, vmax=1, extent=(-0.5, size[0] - 0.5, size[1] - 0.5, -0.5))
     axes.set(title=f"{name} frame", xticks=[], yticks=[])
 

@@ -6,6 +6,7 @@ from time import perf_counter
 
 import numpy as np
 
+from navmatch.alignment import paired
 from navmatch.errors import InputError
 from navmatch.flight.freeze import Freezes
 from navmatch.flight.odometry import Step, View, step_between
@@ -55,7 +56,7 @@ class Tracker:
         self._candidate: Track | None = None
         self._previous: Moment | None = None
         self._time_s, self._resets, self._candidate_misses, self._heading_bias_deg = -math.inf, 0, 0, 0.0
-        self._freezes, self._looks, self._first_s = Freezes(), looks(), math.inf
+        self._freezes, self._looks, self._first_s, self._started_s = Freezes(), looks(), math.inf, 0.0
 
     def update(
         self,
@@ -66,7 +67,7 @@ class Tracker:
         mask: Array | None = None,
     ) -> TrackPoint:
         """`time_s` is the exposure's; `prior` is the telemetry then. A frame that was lost or is corrupt is None."""
-        started_s = perf_counter()
+        self._started_s = perf_counter()
         if check_range("time_s", time_s, -1e12, 1e12) <= self._time_s:
             raise InputError(f"time runs backwards or stands still: {time_s:.3f} s follows {self._time_s:.3f} s")
         moment = self._moment(float(time_s), image, infrared, mask, prior or Prior())
@@ -78,11 +79,11 @@ class Tracker:
         except TooSteepError:
             moment, reason = None, "too_steep"
         sighting = self._sighting(result, moment) if result and moment else None
-        accepted = self._absorb(sighting, moment, started_s)
+        accepted = self._absorb(sighting, moment)
         reason = str(result.reason) if isinstance(result, NoFix) else "unconfirmed" if sighting else reason
         self._previous = moment and replace(moment, image=moment.image.copy(), infrared=_copy(moment.infrared))
         point = self._point(sighting.fix if accepted and sighting else None, reason)
-        return replace(point, time_ms=round(1000 * (perf_counter() - started_s), 2))
+        return replace(point, time_ms=round(1000 * (perf_counter() - self._started_s), 2))
 
     def _moment(
         self, time_s: float, image: Array | None, infrared: Array | None, mask: Array | None, prior: Prior
@@ -99,7 +100,9 @@ class Tracker:
         image, infrared = self._freezes.fresh((image, infrared), bool(moving))
         if image is None and infrared is not None and not self.locator.alignment:
             image, infrared = infrared, None
-        return None if image is None else Moment(time_s, image, infrared, mask, prior)
+        if image is None:
+            return None
+        return Moment(time_s, image, infrared, self.locator.ignored(image, infrared, mask), prior)
 
     def _search(self, moment: Moment) -> Fix | NoFix:
         guide = self._candidate or self._track
@@ -116,7 +119,13 @@ class Tracker:
         return result
 
     def _locate(self, moment: Moment, prior: Prior) -> Fix | NoFix:
-        return self.locator.locate(moment.image, moment.infrared, prior, moment.mask)
+        frames = moment.image, moment.infrared
+        return self.locator.locate(*frames, prior, moment.mask, deadline_ms=self._left_ms(), detect=False)
+
+    def _left_ms(self) -> float | None:
+        """The locator's deadline is for all that one frame needs."""
+        deadline_ms = self.locator.deadline_ms
+        return deadline_ms and max(1e-3, deadline_ms - 1000 * (perf_counter() - self._started_s))
 
     def _first_prior(self, look: Look, moment: Moment) -> Prior:
         """Before any fix. The aircraft flies on meanwhile, so the search spreads as far as it can have come."""
@@ -153,13 +162,13 @@ class Tracker:
         levelling = self.locator.levelling((moment.image.shape[1], moment.image.shape[0]), moment.prior)
         return Sighting.of(fix, max(moment.image.shape[:2]), levelling.focal_px if levelling else None)
 
-    def _absorb(self, sighting: Sighting | None, moment: Moment | None, started_s: float) -> bool:
+    def _absorb(self, sighting: Sighting | None, moment: Moment | None) -> bool:
         """Advance the track and the candidate. Motion between frames is measured only where no fix settles it."""
         now_s = self._time_s
         track = self._track and self._track.advanced(now_s)
         candidate = None
         if not (track and sighting and track.admits(sighting) and track.vouches):
-            step = self._step(moment, started_s) if self._candidate or not self._lost(track) else None
+            step = self._step(moment) if self._candidate or not self._lost(track) else None
             track, candidate = (each and each.advanced(now_s, step) for each in (self._track, self._candidate))
         for each in (track, candidate):
             if each and sighting and moment and each.admits(sighting) and each.vouches:
@@ -179,19 +188,18 @@ class Tracker:
             self._candidate = candidate.missed() if candidate and keep else None
         return False
 
-    def _step(self, moment: Moment | None, started_s: float) -> Step | None:
+    def _step(self, moment: Moment | None) -> Step | None:
         if moment is None or self._previous is None:
             return None
         views = [self._view(each) for each in (self._previous, moment)]
         headings = moment.prior.heading_deg, self._previous.prior.heading_deg
         turn_deg = 0.0 if headings[0] is None or headings[1] is None else headings[0] - headings[1]
-        left_ms = self.locator.deadline_ms and max(1e-3, self.locator.deadline_ms - 1000 * (perf_counter() - started_s))
-        return (
-            step_between(views[0], views[1], turn_deg, self.locator.threads, left_ms) if views[0] and views[1] else None
-        )
+        if not (views[0] and views[1]):
+            return None
+        return step_between(views[0], views[1], turn_deg, self.locator.threads, self._left_ms())
 
     def _view(self, moment: Moment) -> View | None:
-        for frame in self.locator.sources(moment.image, moment.infrared, moment.mask):
+        for frame in paired(moment.image, moment.infrared, self.locator.alignment, moment.mask):
             if frame and shows_texture(frame, usual_factor(frame)):
                 return View.of(frame, self.locator.levelling(frame.size, moment.prior), moment.prior.attitude_error_deg)
         return None

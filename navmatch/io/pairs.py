@@ -7,11 +7,20 @@ from pathlib import Path
 from navmatch.errors import InputError
 from navmatch.io.images import images_in
 
+SENSOR_FOLDERS = {"visible": {"visible", "vis", "vi", "rgb"}, "infrared": {"infrared", "ir", "nir", "thermal", "lwir"}}
 NAMINGS: tuple[Callable[[Path], object], ...] = (
     lambda path: path.stem,
     lambda path: tuple(map(int, re.findall(r"\d+", path.stem))),
     lambda path: tuple(map(int, re.findall(r"\d+", path.stem)[-1:])),  # DJI's two cameras stamp different seconds
 )
+
+
+def sensor_folders(folder: Path) -> dict[str, Path]:
+    """The sub-folders that are named for a sensor, the visible one first."""
+    if not folder.is_dir():
+        raise InputError(f"{folder}: not a folder")
+    inside = [each for each in sorted(folder.iterdir(), reverse=True) if each.is_dir()]
+    return {sensor: each for sensor, names in SENSOR_FOLDERS.items() for each in inside if each.name.lower() in names}
 
 
 def pairs_in(first: Path, second: Path) -> list[tuple[Path, Path]]:

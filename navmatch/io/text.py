@@ -22,7 +22,7 @@ def check_file(path: Path) -> None:
         raise InputError(f"{path!r}: not a file name") from error
 
 
-def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
+def read_text(path: Path, max_bytes: int = MAX_BYTES, may_be_empty: bool = False) -> str:
     try:
         with path.open("rb") as file:
             content = file.read(max_bytes + 1) if not path.is_file() or path.stat().st_size <= max_bytes else None
@@ -33,7 +33,7 @@ def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
         raise InputError(f"{path}: {describe(error)}") from error
     except UnicodeError as error:
         raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from error
-    if not text.strip():
+    if not text.strip() and not may_be_empty:
         raise InputError(f"{path}: the file is empty")
     return text
 
@@ -43,3 +43,12 @@ def read_json(path: Path) -> Any:
         return json.loads(read_text(path))
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: not valid JSON: {error}") from error
+
+
+def read_yaml(path: Path) -> Any:
+    import yaml
+
+    try:
+        return yaml.safe_load(read_text(path, 1 << 20))
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise InputError(f"{path}: not valid YAML: {' '.join(str(error).split())[:160]}") from error

@@ -44,7 +44,7 @@ def mef_ssim(first: Tensor, second: Tensor, fused: Tensor) -> Tensor:
 class DeepFuse:
     """`deepfuse`. MEF-SSIM says nothing of brightness, so a small term holds that at the mean of the two."""
 
-    batch_size, learning_rate, needs_infrared = 4, 1e-3, True
+    batch_size, learning_rate = 4, 1e-3
     kind, stride = "fusion-grey", 1
     outputs: tuple[str, ...] = ("fused",)
 

@@ -87,7 +87,7 @@ def block_loss(
 class DenseFeatures:
     """`dense`: the frame comes mostly from another date, through any of several simulated sensors."""
 
-    batch_size, learning_rate, needs_infrared = 16, 3e-3, False
+    batch_size, learning_rate = 16, 3e-3
     kind, stride = "dense-features", COARSE_STRIDE
     outputs: tuple[str, ...] = ("coarse", "fine")
 

@@ -57,7 +57,7 @@ def view_of(place: Place, rng: Rng) -> Array:
 class Reconstruction:
     """`resnet34`: one image in, the same image out. Attention comes in only when two are fused."""
 
-    batch_size, learning_rate, needs_infrared = 6, 2e-3, False
+    batch_size, learning_rate = 6, 2e-3
     kind, stride = "fusion-grey", STRIDE
     outputs: tuple[str, ...] = ("fused",)
 
@@ -79,7 +79,7 @@ class Reconstruction:
 class Navigation:
     """`resnet34-nav`: a degraded pair in, through the attention, and the clean visible image out."""
 
-    batch_size, learning_rate, needs_infrared = 6, 2e-3, True
+    batch_size, learning_rate = 6, 2e-3
     kind, stride = "fusion-contrast", STRIDE
     outputs: tuple[str, ...] = ("fused",)
 

@@ -57,7 +57,7 @@ class FocusNetwork(nn.Module):
 class MultiFocus:
     """`multifocus`. Its first layer is an ImageNet network's, summed over the colours, and frozen."""
 
-    batch_size, learning_rate, needs_infrared = 6, 2e-3, False
+    batch_size, learning_rate = 6, 2e-3
     kind, stride = KIND, 8
     outputs: tuple[str, ...] = ("laplacian",)
 

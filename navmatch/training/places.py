@@ -1,7 +1,8 @@
 """A folder of imagery as places, each seen on one or more dates, split so that validation shares no ground."""
 
+import hashlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,13 +19,13 @@ from scipy.sparse.csgraph import connected_components
 from navmatch.errors import InputError
 from navmatch.imaging import Array, stretch, to_bytes
 from navmatch.io.rasters import infrared_band, open_raster, reading, visible_bands
+from navmatch.training.recipe import VALIDATION_SHARE, Course, Recipe, Settings
 
 SUFFIXES = {".tif", ".tiff", ".jp2", ".png", ".jpg", ".jpeg", ".webp"}
 MIN_SIDE_PX = 128
 TILE_PX = 768
 MAX_PIXELS = 400_000_000  # of all dates together, at four bytes each
 SAME_PLACE_OVERLAP = 0.8
-VALIDATION_SHARE = 0.08
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,24 @@ class Places:
 
     def draw(self, rng: np.random.Generator) -> Place:
         return self.places[int(np.searchsorted(self._cumulative[:-1], rng.random()))]
+
+
+def on_places(
+    recipe_of: Callable[[Settings], Recipe], needs_infrared: bool = False
+) -> Callable[[Path, Settings], Course]:
+    """The course of a recipe that learns from places."""
+
+    def course(folder: Path, settings: Settings) -> Course:
+        recipe = recipe_of(settings)
+        places = [place for place in load_places(folder) if place.has_infrared or not needs_infrared]
+        if not places:
+            raise InputError(f"{folder}: {settings.model} needs rasters with an infrared band (R, G, B, NIR)")
+        digest = hashlib.sha256()
+        for place in places:
+            digest.update(place.dates[0].tobytes())
+        return Course(recipe, *split(places, settings.seed), digest.hexdigest())
+
+    return course
 
 
 def load_places(folder: Path) -> list[Place]:

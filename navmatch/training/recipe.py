@@ -1,13 +1,15 @@
 """What the training loop needs to know about a model."""
 
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol
 
 import numpy as np
 from torch import Tensor, nn
 
 from navmatch.imaging import Array
-from navmatch.training.places import Place
+
+VALIDATION_SHARE = 0.08
 
 
 @dataclass(frozen=True)
@@ -28,20 +30,42 @@ class Settings:
     feature_aware: bool = True
     feature_enhancing: bool = True
     attention_kind: str = "coordinate"
+    # The detector
+    size: str = "n"
+    sensors: str = "all"
+    image_px: int = 640
+    encoders: bool = True
+    gate: bool = True
 
 
 class Recipe(Protocol):
     network: nn.Module
     batch_size: int
     learning_rate: float
-    needs_infrared: bool
     kind: str  # how flight must call the exported network
     inputs: dict[str, int]  # planes, by name
     outputs: tuple[str, ...]
     stride: int  # sides are multiples of this
 
-    def sample(self, place: Place, rng: np.random.Generator) -> tuple[Array, ...]:
-        """One example."""
+    def sample(self, example: Any, rng: np.random.Generator, /) -> tuple[Array, ...]:
+        """One member of a batch, from what the course's examples drew."""
 
     def loss(self, *batch: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         """The loss of a batch, and scores for people."""
+
+
+class Examples(Protocol):
+    def __len__(self) -> int: ...
+
+    def draw(self, rng: np.random.Generator) -> Any: ...
+
+
+@dataclass(frozen=True)
+class Course:
+    """A recipe with its data."""
+
+    recipe: Recipe
+    training: Examples
+    validation: Examples
+    digest: str  # of the data
+    notes: Mapping[str, str] = field(default_factory=dict)  # that flight needs in the exported model

@@ -1,6 +1,5 @@
 """The training loop. Each batch follows from the seed and the step alone, so a resumed run is the same run."""
 
-import hashlib
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
@@ -18,21 +17,23 @@ from navmatch.training.autoencoders import DenseFuse, FpnFuse
 from navmatch.training.ccafusion import CcaFusion
 from navmatch.training.deepfuse import DeepFuse
 from navmatch.training.dense_recipe import DenseFeatures
+from navmatch.training.detector_recipe import detector_course
 from navmatch.training.fusion_recipes import Navigation, Reconstruction
 from navmatch.training.multifocus import MultiFocus
 from navmatch.training.optimiser import Optimiser, schedule
-from navmatch.training.places import Places, load_places, split
-from navmatch.training.recipe import Recipe, Settings
+from navmatch.training.places import on_places
+from navmatch.training.recipe import Course, Examples, Settings
 
-RECIPES: dict[str, Callable[[Settings], Recipe]] = {
-    "resnet34": Reconstruction,
-    "resnet34-nav": Navigation,
-    "dense": DenseFeatures,
-    "deepfuse": DeepFuse,
-    "ccafusion": CcaFusion,
-    "fpnfuse": FpnFuse,
-    "densefuse": DenseFuse,
-    "multifocus": MultiFocus,
+COURSES: dict[str, Callable[[Path, Settings], Course]] = {
+    "resnet34": on_places(Reconstruction),
+    "resnet34-nav": on_places(Navigation, needs_infrared=True),
+    "dense": on_places(DenseFeatures),
+    "deepfuse": on_places(DeepFuse),
+    "ccafusion": on_places(CcaFusion, needs_infrared=True),
+    "fpnfuse": on_places(FpnFuse),
+    "densefuse": on_places(DenseFuse),
+    "multifocus": on_places(MultiFocus),
+    "detector": detector_course,
 }
 VALIDATION_BATCHES = 12
 
@@ -43,15 +44,9 @@ class Run:
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(settings.seed)
-            self.recipe = RECIPES[settings.model](settings)
-        places = [place for place in load_places(folder) if place.has_infrared or not self.recipe.needs_infrared]
-        if not places:
-            raise InputError(f"{folder}: {settings.model} needs rasters with an infrared band (R, G, B, NIR)")
-        self.training, self.validation = split(places, settings.seed)
-        digest = hashlib.sha256()
-        for place in places:
-            digest.update(place.dates[0].tobytes())
-        self._identity = asdict(settings) | {"imagery": digest.hexdigest()[:16]}
+            self.course = COURSES[settings.model](folder, settings)
+        self.recipe = self.course.recipe
+        self._identity = asdict(settings) | {"imagery": self.course.digest[:16]}
         del self._identity["attention"]  # which acts only at inference
         self._optimiser = Optimiser(self.recipe.network.to(self.device))
         self._bfloat16 = supports_bfloat16(self.device)
@@ -61,16 +56,16 @@ class Run:
         while self.step < self.settings.steps:
             self.recipe.network.train()
             with torch.autocast(self.device.type, torch.bfloat16, enabled=self._bfloat16):
-                loss, _ = self.recipe.loss(*self._batch(self.training, self.step))
+                loss, _ = self.recipe.loss(*self._batch(self.course.training, self.step))
             self._optimiser.step(loss, self.recipe.learning_rate * schedule(self.step, self.settings.steps))
             self.step += 1
             yield loss.item()
 
     def validate(self, batches: int = VALIDATION_BATCHES) -> dict[str, float]:
-        """The mean loss and scores on the places that training never sees."""
+        """The mean loss and scores on the examples that training never sees."""
         self.recipe.network.eval()
         with torch.no_grad():
-            results = [self.recipe.loss(*self._batch(self.validation, index)) for index in range(batches)]
+            results = [self.recipe.loss(*self._batch(self.course.validation, index)) for index in range(batches)]
         rows = [{"loss": loss, **scores} for loss, scores in results]
         return {name: round(float(np.mean([row[name].item() for row in rows])), 4) for name in rows[0]}
 
@@ -96,9 +91,9 @@ class Run:
         self._optimiser.load(parts["optimiser"])
         self.step = step
 
-    def _batch(self, places: Places, index: int) -> list[Tensor]:
+    def _batch(self, examples: Examples, index: int) -> list[Tensor]:
         rng = np.random.default_rng([self.settings.seed, index])
-        samples = [self.recipe.sample(places.draw(rng), rng) for _ in range(self.recipe.batch_size)]
+        samples = [self.recipe.sample(examples.draw(rng), rng) for _ in range(self.recipe.batch_size)]
         batch = [
             torch.from_numpy(np.stack(part).astype(np.float32)).to(self.device) for part in zip(*samples, strict=True)
         ]

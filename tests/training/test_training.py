@@ -13,7 +13,7 @@ from navmatch.training.fusion_network import FusionNetwork
 from navmatch.training.optimiser import orthogonalised
 from navmatch.training.places import load_places, split
 from navmatch.training.recipe import Settings
-from navmatch.training.run import RECIPES, Run
+from navmatch.training.run import COURSES, Run
 
 torch.set_num_threads(1)  # on small networks, more threads only wait for each other
 
@@ -42,7 +42,7 @@ def test_validation_shares_no_place_with_training(imagery):
     assert not {place.bounds for place in training.places} & {place.bounds for place in validation.places}
 
 
-@pytest.mark.parametrize("model", RECIPES)
+@pytest.mark.parametrize("model", sorted(COURSES.keys() - {"detector"}))
 def test_training_lowers_the_loss_and_onnx_agrees_with_torch(imagery, tmp_path, model):
     run = Run(imagery, Settings(model, steps=24, width=8))
     run.recipe.batch_size = 2
