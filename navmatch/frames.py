@@ -122,7 +122,10 @@ class Source(ABC):
         return self._pictures[size]
 
     def scaled(self, factor: float) -> Picture:
-        return self.at((max(8, round(self.size[0] * factor)), max(8, round(self.size[1] * factor))))
+        return self.at(self.scaled_size(factor))
+
+    def scaled_size(self, factor: float) -> Size:
+        return max(8, round(self.size[0] * factor)), max(8, round(self.size[1] * factor))
 
 
 class Frame(Source):

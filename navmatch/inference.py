@@ -51,14 +51,12 @@ class Network:
             raise InputError(f"{path}: written by a later navmatch; upgrade to use it")
         self.kind, self.stride = self.notes["navmatch.kind"], int(self.notes["navmatch.stride"])
         self.digest = hashlib.sha256(content).hexdigest()[:16]
-        self._options = onnxruntime.RunOptions()
-        self._options.only_execute_path_to_fetches = True
         self._inputs = [entry.name for entry in self._session.get_inputs()]
 
-    def __call__(self, *planes: Array, only: str | None = None, padding: Padding = "symmetric") -> list[Array]:
+    def __call__(self, *planes: Array, padding: Padding = "symmetric") -> list[Array]:
         """Inputs and outputs are planes x H x W. Inputs are padded on the right and below, to the network's stride."""
         feed = {name: self._padded(each, padding)[None] for name, each in zip(self._inputs, planes, strict=True)}
-        return [output[0] for output in self._session.run(only and [only], feed, self._options)]
+        return [output[0] for output in self._session.run(None, feed)]
 
     def _padded(self, planes: Array, padding: Padding) -> Array:
         below, right = (-side % self.stride for side in planes.shape[1:])

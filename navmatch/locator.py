@@ -22,7 +22,7 @@ from navmatch.geo import offsets_m
 from navmatch.geometry import Size, centre, jacobian, turn_and_scale
 from navmatch.imaging import Array
 from navmatch.maps import ReferenceMap
-from navmatch.matching import MATCHERS, integrity, plan
+from navmatch.matching import MATCHERS, Entry, integrity, plan
 from navmatch.matching.search import Proposal, Search, TooLarge
 from navmatch.pose.answer import answer
 from navmatch.pose.level import Levelled, Levelling
@@ -31,10 +31,11 @@ from navmatch.pose.terrain import Terrain
 from navmatch.results import Fix, NoFix, Prior, Reason, check_range
 from navmatch.sensors import Choice, Order, Sensors
 
-METHODS = ("auto", *MATCHERS)
+METHODS = ("auto", *dict.fromkeys(entry.method for entry in MATCHERS))
 DEFAULT_FUSION = "resnet34-nav"
 LATER_SEARCH_NATS = 1.0  # an answer that contradicts a prior needs more evidence
 OUT_OF_TIME = NoFix(Reason.OUT_OF_TIME, "The deadline came before an answer was verified.")
+NARROW = "give a position prior, a smaller radius or a scale prior"
 
 log = logging.getLogger(__name__)
 
@@ -74,12 +75,7 @@ class Locator:
         self._fusion, self._exhaustive = check_name(fusion), exhaustive
         chosen = method != "auto" or self._fusion != DEFAULT_FUSION
         self._order = Order.FUSED_ONLY if fused_only else Order.FUSED_FIRST if chosen else Order.CHEAPEST_FIRST
-        self._matchers = [
-            (name, make(reference, self.threads))
-            for name, makers in MATCHERS.items()
-            for make in makers
-            if method in (name, "auto")
-        ]
+        self._matchers = [(e, e.make(reference, self.threads)) for e in MATCHERS if method in (e.method, "auto")]
 
     def locate(
         self,
@@ -170,24 +166,24 @@ class Locator:
         self, sensors: Sensors, first: Search, clock: Clock
     ) -> Iterator[tuple[str, Choice, Search, Proposal]]:
         for search in (first, *plan.later_searches(first, self._exhaustive)):
-            for rank, (name, matcher) in enumerate(self._matchers):
-                if rank and name == "sift" and search.gsd_m is not None and not (search is first and sensors.in_colour):
-                    continue  # keypoints add to the dense matcher only on visible frames
+            later_nats = 0 if search is first else LATER_SEARCH_NATS
+            for rank, (entry, matcher) in enumerate(self._matchers):
+                leads = rank == 0 and search is first
                 try:
-                    for choice in (
-                        sensors
-                        if search is first and rank == 0
-                        else islice(sensors.few, 1 if name == "sift" and rank else 2)
-                    ):
-                        for proposal in matcher.propose(choice.source, search, clock):
-                            log_poses = proposal.log_poses + (0 if search is first else LATER_SEARCH_NATS)
-                            yield name, choice, search, replace(proposal, log_poses=log_poses)
+                    for choice in sensors if leads else _worth_trying(sensors, entry if rank else None, search, first):
+                        for found in matcher.propose(choice.source, replace(search, hard=rank > 0), clock):
+                            yield entry.method, choice, search, replace(found, log_poses=found.log_poses + later_nats)
                 except TooLarge as limit:
-                    if search is first and rank == 0:
-                        advice = "give a position prior, a smaller radius or a scale prior"
+                    if leads:
                         raise InputError(
-                            f"{self.reference.path}: one search covers at most {limit}; {advice}"
+                            f"{self.reference.path}: one search covers at most {limit}; {NARROW}"
                         ) from None
+
+
+def _worth_trying(sensors: Sensors, fallback: Entry | None, search: Search, first: Search) -> Iterator[Choice]:
+    if fallback and search.gsd_m is not None and not fallback.under_priors(sensors.in_colour, search is not first):
+        return iter(())
+    return islice(sensors.few, fallback.frames if fallback else 2)
 
 
 def _outside_radius(fix: Fix, prior: Prior) -> tuple[str, ...]:

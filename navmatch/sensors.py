@@ -11,7 +11,7 @@ from navmatch.clock import Clock
 from navmatch.frames import Frame, Source, Warped
 from navmatch.fusion.methods import Method
 from navmatch.fusion.source import Fused
-from navmatch.geometry import Size, apply, corners
+from navmatch.geometry import apply, corners
 from navmatch.matching.dense import usual_factor
 from navmatch.matching.register import in_register, register
 from navmatch.matching.texture import FAINT, shows_texture
@@ -48,6 +48,8 @@ class Sensors:
         self._live, self._infrared, self._view, self._fusion = live, infrared, view, fusion
         self._order, self._clock, self._threads = order, clock, threads
         self.in_colour = isinstance(live, Frame) and live.in_colour
+        self._factor = usual_factor(live)
+        self._size = live.scaled_size(self._factor)
         self._alone = Choice(view(live), ("live",))
 
     def __iter__(self) -> Iterator[Choice]:
@@ -72,11 +74,7 @@ class Sensors:
     @property
     def show_texture(self) -> bool:
         frames = filter(None, (self._live, self._infrared))
-        return self._live_textured or any(shows_texture(frame, usual_factor(self._live), FAINT) for frame in frames)
-
-    @cached_property
-    def _size(self) -> Size:
-        return self._live.scaled(usual_factor(self._live)).size
+        return self._live_textured or any(shows_texture(frame, self._factor, FAINT) for frame in frames)
 
     @property
     def _well_lit(self) -> bool:
@@ -84,11 +82,11 @@ class Sensors:
 
     @cached_property
     def _live_textured(self) -> bool:
-        return shows_texture(self._live, usual_factor(self._live))
+        return shows_texture(self._live, self._factor)
 
     @cached_property
     def _infrared_textured(self) -> bool:
-        return self._infrared is not None and shows_texture(self._infrared, usual_factor(self._live))
+        return self._infrared is not None and shows_texture(self._infrared, self._factor)
 
     @cached_property
     def _in_register(self) -> bool:

@@ -35,8 +35,7 @@ DOUBTFUL_NATS = 3.5  # within this of convincing, either way, the frame is match
 SECOND_LOOK, SECOND_LOOK_WEIGHT = 1.38, 0.6
 # Our pixel in map pixels, past which precision is worth a second pass: at the same size, and at a larger one.
 SECOND_PASS_PIXEL, COARSE_PIXEL = 1.35, 2.8
-# A fit is also tried flipped if its margin is under so many nats for each unit of regularity past that of plain ground.
-MIRROR_NATS_PER_REGULARITY, PLAIN_REGULARITY, MOST_MIRROR_NATS, MIRROR_LEAD = 6.0, 1.2, 10.5, 1.05
+MIRROR_LEAD = 1.05
 SECOND_PASS_CHANGE = 0.07  # of turn and scale together, by which the coarse pose was off
 POLISH_PX = 300
 
@@ -104,7 +103,7 @@ class Dense:
             ):
                 break
             more_nats = _standing(candidate, peaks) + credit
-            first = self.refiner(source, factor, clock).refine(candidate.area, candidate.plane_from_frame, clock)
+            first = self.refiner(source, factor, clock).refine(candidate.area, candidate.best_guess, clock)
             log_poses = search.log_poses(
                 candidate.area, candidate.plane_from_frame, source.size, TOLERANCE_PX / FRAME_PX
             )
@@ -113,15 +112,11 @@ class Dense:
                 first if convincing else self._looked_again(first, candidate, more_nats, source, factor, clock)
             )
         best = best_with_rival(proposals, source.size)
-        if 0 < margin(best) < min(MOST_MIRROR_NATS, MIRROR_NATS_PER_REGULARITY * (best.regularity - PLAIN_REGULARITY)):
-            return replace(
-                best,
-                mirrored=self._mirror_score(best, source, factor, search, clock) > MIRROR_LEAD * candidates[0].score,
-            )
-        return best
+        to_beat = MIRROR_LEAD * candidates[0].score
+        return replace(best, fits_flipped=lambda: self._flipped_score(best, source, factor, search, clock) > to_beat)
 
-    def _mirror_score(self, best: Proposal, source: Source, factor: float, search: Search, clock: Clock) -> float:
-        """The best coarse score of the frame flipped either way. Streets are symmetric enough to fit mirrored."""
+    def _flipped_score(self, best: Proposal, source: Source, factor: float, search: Search, clock: Clock) -> float:
+        """The best coarse score of the frame flipped either way."""
         gsd_m = scale_at(best.plane_from_frame, centre(source.size))
         turns = headings(search, self.pyramid.feature)
         if search.heading_deg is not None:
@@ -138,7 +133,7 @@ class Dense:
         coarse = min(pixel, 1.5 / factor) > COARSE_PIXEL
         most = min(pixel, POLISH_PX / FRAME_PX)  # more than this would only be enlarged
         doubtful = -DOUBTFUL_NATS * max(1.0, most) < margin(first) < DOUBTFUL_NATS
-        change = jacobian(np.linalg.inv(candidate.plane_from_frame) @ first.plane_from_frame, centre(source.size))
+        change = jacobian(np.linalg.inv(candidate.best_guess) @ first.plane_from_frame, centre(source.size))
         rough = pixel > SECOND_PASS_PIXEL or float(np.linalg.norm(change - np.eye(2), 2)) > SECOND_PASS_CHANGE
         rough |= first.area.centre_m is not None  # a search within a radius is small, and leaves time for it
         if not doubtful and not (rough and margin(first) > 0):
@@ -185,7 +180,9 @@ def _distinct(candidates: list[Candidate], size: Size) -> list[Candidate]:
     """The best few, without those that repeat a better one from the next level or sheet; and a few that are wanted."""
     kept: list[Candidate] = []
     for candidate in sorted(candidates, key=lambda each: -each.score):
-        if (len(kept) < CANDIDATES or candidate.wanted) and not any(_repeats(candidate, other, size) for other in kept):
+        if better := next((other for other in kept if _repeats(candidate, other, size)), None):
+            better.twins.extend([candidate] * (candidate.area is better.area and candidate.gsd_m != better.gsd_m))
+        elif len(kept) < CANDIDATES or candidate.wanted:
             kept.append(candidate)
         if len(kept) >= CANDIDATES and any(each.wanted for each in kept):
             break

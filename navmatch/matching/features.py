@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from navmatch.imaging import Array, Picture, contrast_planes, magnitude, smooth
-from navmatch.inference import load_network
+from navmatch.inference import Network, load_network
 
 FINE_PX = 4
 
@@ -41,22 +41,19 @@ class Learned:
     scales: tuple[float, ...] = (1.0,)
 
     def __init__(self, threads: int | None) -> None:
-        self._network = load_network("dense", ("dense-features",), threads)
-        self.name = f"learned-{self._network.digest}"
+        self._coarse, self._fine = (
+            load_network(name, ("dense-features",), threads) for name in ("dense", "dense.fine")
+        )
+        self.name = f"learned-{self._coarse.digest}"
 
     def cells(self, picture: Picture) -> Array:
-        return self._output(picture, "coarse", self.cell_px)
+        return _output(self._coarse, picture, self.cell_px)
 
     def fine_cells(self, picture: Picture) -> Array:
-        return self._output(picture, "fine", FINE_PX)
+        return _output(self._fine, picture, FINE_PX)
 
     def turned(self, cells: Array, turn_deg: float) -> Array:
         return cells
-
-    def _output(self, picture: Picture, name: str, stride: int) -> Array:
-        rows, columns = (-(-side // stride) for side in picture.pixels.shape)
-        planes = self._network(contrast_planes(picture.pixels, picture.valid), only=name)[0]
-        return _masked(planes[:, :rows, :columns].transpose(1, 2, 0), picture, stride)
 
 
 class Edges:
@@ -93,6 +90,12 @@ def pooled(field: Array, picture: Picture, stride: int) -> Array:
     squares = cells[..., 0] ** 2 + cells[..., 1] ** 2
     cells /= np.sqrt(squares + squares.mean() + 1e-12)[..., None]
     return _masked(np.clip(cells - smooth(cells, max(2.0, 10 / stride)), -1, 1), picture, stride)
+
+
+def _output(network: Network, picture: Picture, stride: int) -> Array:
+    rows, columns = (-(-side // stride) for side in picture.pixels.shape)
+    planes = network(contrast_planes(picture.pixels, picture.valid))[0]
+    return _masked(planes[:, :rows, :columns].transpose(1, 2, 0), picture, stride)
 
 
 def _masked(cells: Array, picture: Picture, stride: int) -> Array:

@@ -10,6 +10,7 @@ from navmatch.results import NoFix, Reason
 REQUIRED_NATS = 5.0  # beyond those that pay for the size of the search
 RIVAL_NATS, RIVAL_LEAD_NATS = 1.0, 3.0
 RIVAL_SHARE = 0.6
+MIRROR_NATS_PER_REGULARITY, PLAIN_REGULARITY, MOST_MIRROR_NATS = 6.0, 1.2, 10.5
 MIN_INLIERS = 8
 MIN_SPREAD = 0.04  # the deviation of the inliers across their narrow way, as a share of the frame's side
 MAX_SIGMA = 0.025  # of the centre, as a share of the frame's side
@@ -34,7 +35,7 @@ def margin(proposal: Proposal) -> float:
 def judge(proposal: Proposal, size: Size) -> Fit | NoFix:
     if margin(proposal) <= 0 or len(proposal.frame_px) < MIN_INLIERS:
         return NOT_ON_MAP
-    if proposal.mirrored:
+    if _might_be_mirrored(proposal) and proposal.fits_flipped():
         return MIRRORED
     lead, rival = proposal.evidence - proposal.rival_evidence, proposal.rival_evidence
     if lead < RIVAL_LEAD_NATS or (is_repeated(proposal) and rival > RIVAL_SHARE * proposal.evidence):
@@ -43,6 +44,12 @@ def judge(proposal: Proposal, size: Size) -> Fit | NoFix:
     if not _plausible(fitted, size):
         return IMPLAUSIBLE
     return fitted if _supported(proposal, fitted, size) else NARROW
+
+
+def _might_be_mirrored(proposal: Proposal) -> bool:
+    """Streets and rows of houses are symmetric enough to fit mirrored, though never strongly."""
+    reach = MIRROR_NATS_PER_REGULARITY * (proposal.regularity - PLAIN_REGULARITY)
+    return margin(proposal) < min(MOST_MIRROR_NATS, reach)
 
 
 def _plausible(fitted: Fit, size: Size) -> bool:

@@ -1,7 +1,7 @@
 """What a matcher is asked, and what it answers."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol
@@ -17,6 +17,7 @@ from navmatch.maps.plane import Plane
 MIN_SPAN_PX = 90  # map pixels along the frame's long side, where no scale is given
 MAX_SPAN_MAPS = 2.0
 GLANCE_PX = 16_000
+STREETS = 2.55  # the regularity that is assumed where a matcher measures none
 SAME_POSE_SHARE = 0.09  # of half the frame's diagonal
 
 
@@ -66,6 +67,7 @@ class Search:
     gsd_m: float | None = None
     scale_error: float = 0.0
     thorough: bool = True  # else only an answer that stands out is followed up
+    hard: bool = False  # another matcher has failed, so a quick first try would be wasted
 
     def gsd_range_m(self, area: Area, frame_size: Size) -> tuple[float, float]:
         if self.gsd_m is not None:
@@ -108,8 +110,8 @@ class Proposal:
     evidence: float = 0.0
     rival_evidence: float = 0.0  # of the best pose at another place
     log_poses: float = 0.0
-    regularity: float = 0.0  # how well the frame fits at wrong shifts too: 1 for noise, more for streets
-    mirrored: bool = False  # whether the frame fits the map better when it is flipped
+    regularity: float = STREETS  # how well the frame fits at wrong shifts too: 1 for noise
+    fits_flipped: Callable[[], bool] = bool  # searches whether the frame fits the map better when it is flipped
 
 
 def same_pose(

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -14,7 +15,6 @@ from navmatch.inference import matrix_product
 from navmatch.maps import ReferenceMap
 from navmatch.matching import keypoints
 from navmatch.matching.fit import fit
-from navmatch.matching.integrity import margin
 from navmatch.matching.keypoints import XY
 from navmatch.matching.search import Area, Proposal, Search, TooLarge, best_with_rival
 from navmatch.matching.votes import agreed_poses
@@ -31,7 +31,6 @@ GUIDE_PX = 40
 POSES_VERIFIED = 4
 HEADING_SPAN_DEG, SCALE_SPAN = 24.0, 1.3  # what one set of upright descriptors covers
 DISCOUNT = 0.9  # the pose was fitted to the same pairs
-MIRROR_NATS = 8.0  # a fit with less to spare is also tried flipped
 LUMP_PX = 10  # keypoints this close share most of their pixels, and count as one
 
 
@@ -54,11 +53,10 @@ class Sift:
 
     def propose(self, source: Source, search: Search, clock: Clock) -> Iterator[Proposal]:
         for proposal in self._proposals(source, search, clock):
-            weak = 0 < margin(proposal) < MIRROR_NATS
-            yield replace(proposal, mirrored=weak and self._fits_flipped(proposal.evidence, source, search, clock))
+            yield replace(proposal, fits_flipped=partial(self._fits_flipped, proposal.evidence, source, search, clock))
 
     def _fits_flipped(self, evidence: float, source: Source, search: Search, clock: Clock) -> bool:
-        """Whether the frame, flipped either way, finds more evidence. Rows of houses are symmetric enough to fit."""
+        """Whether the frame, flipped either way, finds more evidence."""
         turned = [] if search.heading_deg is None else [replace(search, heading_deg=search.heading_deg + 180)]
         frame = flipped(source)
         firsts = (next(self._proposals(frame, each, clock), None) for each in (search, *turned))
@@ -67,7 +65,8 @@ class Sift:
     def _proposals(self, source: Source, search: Search, clock: Clock) -> Iterator[Proposal]:
         narrow = search.heading_error_deg <= HEADING_SPAN_DEG / 2 and 1 + search.scale_error <= SCALE_SPAN
         if narrow and search.heading_deg is not None and search.gsd_m is not None:
-            for most in (STRONGEST, None) if search.thorough else (STRONGEST,):
+            passes = ((None,) if search.hard else (STRONGEST, None)) if search.thorough else (STRONGEST,)
+            for most in passes:
                 views = [
                     self._view(source, area, search.gsd_m, search.heading_deg, None, clock, most)
                     for area in search.areas

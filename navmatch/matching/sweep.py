@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import cv2
 import numpy as np
 
 from navmatch.clock import Clock
 from navmatch.frames import Source
-from navmatch.geometry import apply, centre, corners, shift, similarity, zoom
+from navmatch.geometry import angle_between, apply, centre, corners, shift, similarity, zoom
 from navmatch.imaging import Array, Picture
 from navmatch.matching.features import Coarse
 from navmatch.matching.pyramid import LEAD, OVERHANG_CELLS, Pyramid, Tile, level_gsd_m
@@ -18,21 +19,9 @@ from navmatch.matching.spectra import TEMPLATE, correlate, template_spectra
 
 BATCH_SURFACES = 96
 PEAKS_PER_TILE, MIN_PEAKS = 3, 18
+NEIGHBOUR_DEG = 8.0
+SHARPNESS = 10.0  # with which scores weigh the poses between which the best one lies
 PEAK_WINDOW = np.ones((5, 5), np.uint8)
-
-
-@dataclass(frozen=True, eq=False)
-class Candidate:
-    area: Area
-    gsd_m: float
-    centre_m: Array
-    upright_from_frame: Array
-    score: float
-    wanted: bool  # else it lies outside the area, and serves only for comparison
-
-    @property
-    def plane_from_frame(self) -> Array:
-        return shift(*self.centre_m) @ similarity(0, self.gsd_m) @ self.upright_from_frame
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,11 +29,44 @@ class Fan:
     """The frame's coarse features, turned to each of some headings."""
 
     spectra: Array
-    upright_from_frame: list[Array]  # to level pixels about the frame's centre
+    upright_from_frame: Array  # for each, to level pixels about the frame's centre
+    headings_deg: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    area: Area
+    gsd_m: float
+    centre_m: Array
+    fan: Fan
+    fits: Array  # the correlation at each of the fan's headings
+    score: float
+    wanted: bool  # else it lies outside the area, and serves only for comparison
+    twins: list["Candidate"] = field(default_factory=list)  # the same peak at the next levels
+
+    @cached_property
+    def plane_from_frame(self) -> Array:
+        """Between the headings that were tried, as their scores suggest."""
+        turns_deg = self.fan.headings_deg
+        near = angle_between(turns_deg, turns_deg[self.fits.argmax()]) < NEIGHBOUR_DEG
+        pose = _blended(self.fan.upright_from_frame[near], self.fits[near])
+        return shift(*self.centre_m) @ similarity(0, self.gsd_m) @ pose
+
+    @property
+    def best_guess(self) -> Array:
+        """Between the levels too."""
+        peaks = self, *self.twins
+        return _blended(np.array([peak.plane_from_frame for peak in peaks]), np.array([peak.score for peak in peaks]))
+
+
+def _blended(poses: Array, scores: Array) -> Array:
+    """The mean of like poses, weighted toward the best score."""
+    weights = np.exp(SHARPNESS * (scores / scores.max() - 1))
+    return np.einsum("n,nij->ij", weights / weights.sum(), poses)
 
 
 def headings(search: Search, feature: Coarse) -> Array:
-    """Rows of headings that cover the search. Each row shares one computation of the features."""
+    """Rows of headings that cover the search. Each row fits one computation of the features."""
     run_deg = feature.heading_step_deg * feature.headings_per_run
     runs = max(1, math.ceil(2 * (180 if search.heading_deg is None else search.heading_error_deg) / run_deg))
     steps = np.arange(runs * feature.headings_per_run, dtype=float)
@@ -74,7 +96,7 @@ def turn_frame(source: Source, factor: float, headings_deg: Array, pyramid: Pyra
                 templates.append(cv2.warpAffine(turned, template_from_cells[:2], (TEMPLATE, TEMPLATE)))
                 poses.append(similarity(middle_deg + turn_deg, scale) @ centred)
     stacked = np.stack([template / np.float32(cv2.norm(template.ravel()) + 1e-6) for template in templates], axis=3)
-    return Fan(template_spectra(stacked, pyramid.product), poses)
+    return Fan(template_spectra(stacked, pyramid.product), np.array(poses), headings_deg.repeat(len(feature.scales)))
 
 
 def sweep(fan: Fan, wanted: list[tuple[Area, Tile]], pyramid: Pyramid, clock: Clock) -> Iterator[Candidate]:
@@ -91,8 +113,15 @@ def sweep(fan: Fan, wanted: list[tuple[Area, Tile]], pyramid: Pyramid, clock: Cl
             surface = best[:, :, number] * np.sqrt(feature.channels / (power + feature.power_floor))
             count = max(PEAKS_PER_TILE, MIN_PEAKS // len(wanted))
             for y, x, centre_m, inside in _peaks(surface, area, tile, pyramid.cell_m(tile.level), count):
-                pose = fan.upright_from_frame[scores[y, x, number].argmax()]
-                yield Candidate(area, level_gsd_m(tile.level), centre_m, pose, float(surface[y, x]), inside)
+                yield Candidate(
+                    area,
+                    level_gsd_m(tile.level),
+                    centre_m,
+                    fan,
+                    scores[y, x, number].copy(),
+                    float(surface[y, x]),
+                    inside,
+                )
 
 
 def _best_heading(scores: Array) -> Array:

@@ -22,8 +22,6 @@ class Pose:
 
     values: Array
     covariance: Array
-    cost: float
-    errors_m: Array
 
     def meets(self, rays: Array, heights_m: Array) -> Array:
         """North and east where body rays come down to `heights_m`."""
@@ -67,4 +65,4 @@ def _solve(rays: Array, points_m: Array, start: Array, tilt_error_deg: float, to
         values = values + change
         if step >= 3 and (np.abs(change) < 0.05 * np.sqrt(covariance.diagonal())).all():
             break
-    return Pose(values, covariance, float(weights @ errors_m**2 / variance), errors_m)
+    return Pose(values, covariance)

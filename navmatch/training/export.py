@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 import torch
 from onnx import helper, numpy_helper
+from onnx.utils import Extractor
 from torch import Tensor, nn
 
 from navmatch.inference import MODEL_FORMAT
@@ -25,7 +26,11 @@ def export(recipe: Recipe, path: Path, notes: Mapping[str, str]) -> None:
     side = recipe.stride * -(-16 // recipe.stride)
     device = next(network.parameters()).device
     inputs = {name: torch.zeros(1, planes, 2 * side, 3 * side, device=device) for name, planes in recipe.inputs.items()}
-    _write(_trace(network, inputs, recipe.outputs, recipe.stride), path, recipe.kind, recipe.stride, notes)
+    model = _trace(network, inputs, recipe.outputs, recipe.stride)
+    if "fine" in recipe.outputs:  # onnxruntime would run the deeper layers too, whichever output is asked for
+        fine = Extractor(model).extract_model(list(inputs), ["fine"])
+        _write(fine, path.with_suffix(".fine.onnx"), recipe.kind, recipe.stride, notes)
+    _write(model, path, recipe.kind, recipe.stride, notes)
     if isinstance(network, Autoencoder):
         with torch.no_grad():
             levels = {f"level{index}": level for index, level in enumerate(network.encoder(inputs["visible"]))}
