@@ -22,6 +22,7 @@ from navmatch.geometry import apply
 from navmatch.imaging import grey, local_contrast
 
 FALSE_FRAME, WRONG_PX, CLEAR = 20, 45, 0.9  # the trials call a camera wrong at 45 map pixels
+RECOVERY_FRAMES = 10
 UNCHANGED = 0.4  # the least likeness of land that counts as unchanged
 
 
@@ -47,7 +48,7 @@ def likeness(path):
 
 
 def routes(data, seed=0):
-    counts, times, recoveries, misses = Counter(), [], {"blackout": [], "jump": []}, []
+    counts, times, recoveries, misses = Counter(), [], {"start": [], "blackout": [], "jump": []}, []
     with tempfile.TemporaryDirectory() as folder:
         for number, path in enumerate(sorted((data / "two-date").glob("*_1.jpg"))):
             flight = Flight(140, speed_m_s=15, seed=100 * int(seed) + number, jumps=[70])
@@ -64,21 +65,25 @@ def routes(data, seed=0):
                 if fixed[-1]:
                     misses.append(miss_m(point, shot.lon_lat) / 0.5)
                     times.append(point.time_ms)
-                counts["worst ms"] = max(counts["worst ms"], round(point.time_ms) * (index > 0))
+                counts["worst ms"] = max(counts["worst ms"], round(point.time_ms))
                 counts["false frames reported"] += index == FALSE_FRAME and fixed[-1] and misses[-1] > WRONG_PX
             events = [("jump", at) for at in flight.jumps] + [("blackout", each.stop) for each in flight.blackouts]
-            for kind, at in events:
+            confirming = set()
+            for kind, at in [("start", 0), *events]:
                 recoveries[kind].append([*fixed[at:], True].index(True))
+                confirming |= set(range(at, at + min(recoveries[kind][-1], RECOVERY_FRAMES)))
             clear = [
                 each for index, each in enumerate(fixed) if shots[index].clear_share > CLEAR and index != FALSE_FRAME
             ]
             alike = likeness(path)
             middles = [apply(shot.image_from_frame, np.full(2, 255.5)).astype(int) for shot in shots]
-            unchanged = [
-                fixed[index]
+            unchanged = {
+                index: fixed[index]
                 for index, (x, y) in enumerate(middles)
                 if shots[index].clear_share > CLEAR and index != FALSE_FRAME and alike[y, x] >= UNCHANGED
-            ]
+            }
+            counts["unchanged, while recovering"] += len(confirming & unchanged.keys())
+            unchanged = list(unchanged.values())
             counts.update({"unchanged": len(unchanged), "unchanged and fixed": sum(unchanged)})
             counts.update({"frames": len(shots), "clear": len(clear), "clear and fixed": sum(clear)})
             print(

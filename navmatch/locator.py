@@ -2,16 +2,15 @@
 
 import logging
 import math
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import islice
 from os import PathLike
 
 import cv2
 import numpy as np
 
 from navmatch.alignment import Alignment, paired
+from navmatch.attempts import Attempts
 from navmatch.camera import Camera
 from navmatch.clock import Clock, OutOfTime
 from navmatch.detection.detector import Detector
@@ -22,20 +21,16 @@ from navmatch.geo import offsets_m
 from navmatch.geometry import Size, centre, jacobian, turn_and_scale
 from navmatch.imaging import Array
 from navmatch.maps import ReferenceMap
-from navmatch.matching import MATCHERS, Entry, integrity, plan
-from navmatch.matching.search import Proposal, Search, TooLarge
+from navmatch.matching import integrity, plan
 from navmatch.pose.answer import answer
 from navmatch.pose.level import Levelled, Levelling
 from navmatch.pose.priors import expected_view
 from navmatch.pose.terrain import Terrain
 from navmatch.results import Fix, NoFix, Prior, Reason, check_range
-from navmatch.sensors import Choice, Order, Sensors
+from navmatch.sensors import Order, Sensors
 
-METHODS = ("auto", *dict.fromkeys(entry.method for entry in MATCHERS))
 DEFAULT_FUSION = "resnet34-nav"
-LATER_SEARCH_NATS = 1.0  # an answer that contradicts a prior needs more evidence
 OUT_OF_TIME = NoFix(Reason.OUT_OF_TIME, "The deadline came before an answer was verified.")
-NARROW = "give a position prior, a smaller radius or a scale prior"
 
 log = logging.getLogger(__name__)
 
@@ -61,8 +56,6 @@ class Locator:
     ) -> None:
         if not isinstance(reference, ReferenceMap):
             raise InputError(f"reference: must be a map from navmatch.open_map, not {type(reference).__name__}")
-        if method not in METHODS:
-            raise InputError(f"unknown method '{method}'; choose {', '.join(METHODS)}")
         if not isinstance(detector, Detector | None):
             raise InputError(f"detector: must be a navmatch.Detector, not {type(detector).__name__}")
         self.reference, self.camera, self.dem, self.alignment = reference, camera, dem, alignment
@@ -72,10 +65,10 @@ class Locator:
         self.threads = None if threads is None else int(check_range("threads", threads, 1, 1024))
         if self.threads:
             cv2.setNumThreads(self.threads)  # OpenCV has one pool for the whole process
-        self._fusion, self._exhaustive = check_name(fusion), exhaustive
+        self._fusion = check_name(fusion)
         chosen = method != "auto" or self._fusion != DEFAULT_FUSION
         self._order = Order.FUSED_ONLY if fused_only else Order.FUSED_FIRST if chosen else Order.CHEAPEST_FIRST
-        self._matchers = [(e, e.make(reference, self.threads)) for e in MATCHERS if method in (e.method, "auto")]
+        self._attempts = Attempts(reference, method, self.threads, exhaustive)
 
     def locate(
         self,
@@ -86,10 +79,12 @@ class Locator:
         *,
         deadline_ms: float | None = None,
         detect: bool = True,
+        brief: bool = False,
     ) -> Fix | NoFix:
         """Locate one sensor's frame, or a visible and an infrared frame of one view. Non-zero in `mask` is ignored.
 
-        `detect` is false where `mask` came from `ignored`, and so holds what the detector found.
+        `detect` is false where `mask` came from `ignored`, and so holds what the detector found. `brief` gives up
+        soon, for a caller that widens the search itself from frame to frame.
         """
         image = checked("image", image, MIN_SIDE_PX)
         infrared = None if infrared is None else checked("infrared", infrared, MIN_SIDE_PX)
@@ -103,7 +98,7 @@ class Locator:
             levelling = self.levelling(frames[0].size, prior)
             view = partial(Levelled, levelling=levelling) if levelling else lambda source: source
             sensors = Sensors(*frames, view, fusion, self._order, clock, self.threads)
-            result = self._search(sensors, frames[0], prior, levelling, clock)
+            result = self._search(sensors, frames[0], prior, levelling, clock, brief)
         except OutOfTime:
             result = OUT_OF_TIME
         log.debug("%s", result)
@@ -125,7 +120,7 @@ class Locator:
         return prior or Prior()
 
     def _search(
-        self, sensors: Sensors, frame: Source, prior: Prior, levelling: Levelling | None, clock: Clock
+        self, sensors: Sensors, frame: Source, prior: Prior, levelling: Levelling | None, clock: Clock, brief: bool
     ) -> Fix | NoFix:
         size = levelling.size if levelling else frame.size
         first = plan.first_search(self.reference, *expected_view(prior, levelling, self.dem), size)
@@ -134,7 +129,8 @@ class Locator:
         if not sensors.show_texture:
             return integrity.NO_TEXTURE
         refusal = integrity.NOT_ON_MAP
-        for name, choice, search, proposal in self._proposals(sensors, first, clock):
+        for attempt in self._attempts(sensors, first, clock, brief):
+            proposal, sensor_names = attempt.proposal, attempt.choice.sensors
             fitted = integrity.judge(proposal, size)
             if isinstance(fitted, NoFix):
                 if fitted is integrity.MIRRORED or (fitted is integrity.AMBIGUOUS and integrity.is_repeated(proposal)):
@@ -143,47 +139,22 @@ class Locator:
                 continue
             fix = answer(proposal, fitted, frame.size, prior, levelling, self.dem, self.map_error_m)
             pose = turn_and_scale(jacobian(fitted.plane_from_frame, centre(size)))
-            if missed := plan.contradicted(search, *pose, plan.WIDENING + 1) or _outside_radius(fix, prior):
+            if missed := plan.contradicted(attempt.search, *pose, plan.WIDENING + 1) or _outside_radius(fix, prior):
                 refusal = NoFix(Reason.OUTSIDE_PRIORS, f"The place that fits lies outside the {missed[0]} prior.")
                 continue
             return replace(
                 fix,
-                method=name,
-                fusion=self._fusion if len(choice.sensors) > 1 else None,
-                sensors=choice.sensors,
+                method=attempt.method,
+                fusion=self._fusion if len(sensor_names) > 1 else None,
+                sensors=sensor_names,
                 contradicted_priors=plan.contradicted(first, *pose) + fix.contradicted_priors,
                 priors_from_tags=prior.from_tags,
             )
-        if refusal is not integrity.NOT_ON_MAP:
-            return refusal
-        if any(area.may_show_ground(clock) for area in first.areas):
+        if refusal is not integrity.NOT_ON_MAP or any(area.may_show_ground(clock) for area in first.areas):
             return refusal
         if prior.lat is None:
             raise InputError(f"{self.reference.path}: holds no picture: it is all nodata")
         return NoFix(Reason.NOT_ON_MAP, "The map is all nodata within the radius of the position prior.")
-
-    def _proposals(
-        self, sensors: Sensors, first: Search, clock: Clock
-    ) -> Iterator[tuple[str, Choice, Search, Proposal]]:
-        for search in (first, *plan.later_searches(first, self._exhaustive)):
-            later_nats = 0 if search is first else LATER_SEARCH_NATS
-            for rank, (entry, matcher) in enumerate(self._matchers):
-                leads = rank == 0 and search is first
-                try:
-                    for choice in sensors if leads else _worth_trying(sensors, entry if rank else None, search, first):
-                        for found in matcher.propose(choice.source, replace(search, hard=rank > 0), clock):
-                            yield entry.method, choice, search, replace(found, log_poses=found.log_poses + later_nats)
-                except TooLarge as limit:
-                    if leads:
-                        raise InputError(
-                            f"{self.reference.path}: one search covers at most {limit}; {NARROW}"
-                        ) from None
-
-
-def _worth_trying(sensors: Sensors, fallback: Entry | None, search: Search, first: Search) -> Iterator[Choice]:
-    if fallback and search.gsd_m is not None and not fallback.under_priors(sensors.in_colour, search is not first):
-        return iter(())
-    return islice(sensors.few, fallback.frames if fallback else 2)
 
 
 def _outside_radius(fix: Fix, prior: Prior) -> tuple[str, ...]:

@@ -109,18 +109,17 @@ class Tracker:
         guide = guide and guide.advanced(moment.time_s)
         for _ in range(OFF_MAP_LOOKS):
             look = Look(np.zeros(2), None) if self._candidate else next(self._looks)
-            result = self._locate(
-                moment, self._prior(guide, look, moment.prior) if guide else self._first_prior(look, moment)
-            )
+            prior = self._prior(guide, look, moment.prior) if guide else self._first_prior(look, moment)
+            result = self._locate(moment, prior, brief=bool(guide and look.radius) or bool(look.offset.any()))
             if result or result.reason != Reason.OUTSIDE_PRIORS or not look.offset.any():
                 break
         if not result and result.reason == Reason.NO_TEXTURE:
             self._looks = looks()  # a blank frame has ruled nothing out
         return result
 
-    def _locate(self, moment: Moment, prior: Prior) -> Fix | NoFix:
+    def _locate(self, moment: Moment, prior: Prior, brief: bool) -> Fix | NoFix:
         frames = moment.image, moment.infrared
-        return self.locator.locate(*frames, prior, moment.mask, deadline_ms=self._left_ms(), detect=False)
+        return self.locator.locate(*frames, prior, moment.mask, deadline_ms=self._left_ms(), detect=False, brief=brief)
 
     def _left_ms(self) -> float | None:
         """The locator's deadline is for all that one frame needs."""

@@ -17,11 +17,12 @@ class Entry:
     method: str
     make: Callable[[ReferenceMap, int | None], Matcher]
     frames: int = 2  # of a pair's three: fused, and each alone
-    under_priors: Callable[[bool, bool], bool] = lambda in_colour, past_them: True  # where the scale is known
+    # Whether to try it where the scale is known: given a frame in colour, and a search that is unlikely to succeed.
+    at_known_scale: Callable[[bool, bool], bool] = lambda colour, unlikely: True
 
 
 MATCHERS = (
     Entry("dense", Dense),
-    Entry("dense", partial(Dense, edges=True), under_priors=lambda in_colour, past_them: not (in_colour and past_them)),
-    Entry("sift", Sift, frames=1, under_priors=lambda in_colour, past_them: in_colour and not past_them),
+    Entry("dense", partial(Dense, edges=True), at_known_scale=lambda colour, unlikely: not (colour and unlikely)),
+    Entry("sift", Sift, frames=1, at_known_scale=lambda colour, unlikely: colour and not unlikely),
 )

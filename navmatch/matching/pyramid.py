@@ -55,8 +55,8 @@ class Pyramid:
     def tiles(self, area: Area, level: int) -> list[Tile]:
         """One tile around a small radius; else those of the fixed grid that lie near data."""
         cell_m = self.cell_m(level)
-        if area.centre_m is not None and 2 * math.ceil(area.radius_m / cell_m) + 3 < STEP:
-            x, y = (np.round(area.centre_m / cell_m).astype(int) - STEP // 2).tolist()
+        if area.centre_m is not None and (slack := STEP // 2 - math.ceil(area.radius_m / cell_m) - 2) >= 0:
+            x, y = (_in_few_blocks(round(middle_m / cell_m) - STEP // 2, slack) for middle_m in area.centre_m.tolist())
             return [Tile(level, (x, y), on_grid=False)]
         indices = _indices(area.data_boxes_m / cell_m + np.array([[0], [2 * OVERHANG_CELLS]]), MAX_TILES)
         return [Tile(level, (i * STEP - OVERHANG_CELLS, j * STEP - OVERHANG_CELLS)) for i, j in indices]
@@ -110,6 +110,12 @@ class Pyramid:
         (left, top), (width, height), (x, y) = low - view_low, high - low, low - first
         cells = self.feature.cells(picture)[top:, left:][:height, :width]
         return np.pad(np.rint(cells * BYTE_SCALE).astype(np.int8), [(y, 0), (x, 0), (0, 0)])
+
+
+def _in_few_blocks(first: int, slack: int) -> int:
+    """The nearest start, within `slack` cells, from which a tile needs two blocks along an axis rather than three."""
+    starts = (first + step for step in sorted(range(-slack, slack + 1), key=abs))
+    return next((start for start in starts if (start - LEAD) % STEP + TILE <= 2 * STEP), first)
 
 
 def _indices(boxes_cells: Array, limit: float) -> list[tuple[int, int]]:
