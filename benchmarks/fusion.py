@@ -1,6 +1,6 @@
 """Every fusion method on TNO, Lytro and RoadScene.
 
-python benchmarks/fusion.py DATA tno|lytro|warm|saliency|reconstruction|time [METHOD...]
+python benchmarks/fusion.py DATA tno|lytro|warm|saliency|reconstruction|gain|time [METHOD...]
 """
 
 import csv
@@ -12,6 +12,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from cachetools import cached
 
 import navmatch
 from navmatch.evaluation.metrics import as_grey, fusion_metrics, ssim
@@ -109,6 +110,20 @@ def reconstruction(data, methods):
             )
 
 
+def gain(data, methods):
+    """The trials' own `gain.py`, from beside DATA, with the fusion done in this process and each count made once."""
+    sys.path.insert(0, str(data.parent / "trials"))
+    import gain as trial
+
+    trial.fuse = lambda method, visible, infrared: navmatch.fuse(visible, infrared, method)
+    trial.correct_matches = cached({}, lambda *images: tuple(hash(each.tobytes()) for each in images))(
+        trial.correct_matches
+    )
+    for method in methods or THERMAL:
+        gains = {light: trial.measure(data, light, method)["gain"] for light in ("day", "dark", "haze")}
+        print(f"{method:22}", gains, flush=True)
+
+
 def timing(data, methods):
     from navmatch.training.export import export
     from navmatch.training.fusion_recipes import Reconstruction
@@ -134,6 +149,7 @@ if __name__ == "__main__":
         "warm": warm,
         "saliency": saliency,
         "reconstruction": reconstruction,
+        "gain": gain,
         "time": timing,
     }
     parts[sys.argv[2]](Path(sys.argv[1]), sys.argv[3:])

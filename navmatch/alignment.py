@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from navmatch.arrays import check_same_view, same_shape
 from navmatch.errors import InputError
-from navmatch.frames import Frame, Resized, Source, Warped, check_same_view, same_shape
+from navmatch.frames import Frame, Resized, Source, Warped
 from navmatch.geometry import Size, zoom
 from navmatch.imaging import Array
 

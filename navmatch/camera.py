@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
+from navmatch.arrays import same_shape
 from navmatch.errors import InputError
-from navmatch.frames import same_shape
 from navmatch.geometry import Size, zoom
 from navmatch.imaging import Array
 
 BODY_FROM_OPTICAL = np.array([[0.0, -1, 0], [1, 0, 0], [0, 0, 1]])  # OpenCV's axes are right, back and down
+WIDEST_RAD = 1.4  # from a fisheye's axis
 UNTIL_CONVERGED = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 50, 1e-8
 
 
@@ -61,6 +62,10 @@ class Camera:
     def focal_px(self) -> float:
         return float(np.sqrt(self.matrix[0, 0] * self.matrix[1, 1]))
 
+    @property
+    def _coefficients(self) -> Array:
+        return np.array(self.distortion or [0] * 4, float)
+
     def resized(self, size: Size) -> "Camera":
         """The same camera at the size that a frame really has."""
         if not same_shape(size, self.size):
@@ -72,26 +77,28 @@ class Camera:
 
     def rays(self, pixels: Array) -> Array:
         """Where pixels (N x 2) look, in the airframe's forward, right and down."""
-        points, coefficients = np.array(pixels, float).reshape(-1, 1, 2), np.array(self.distortion or [0.0] * 4)
-        lens = cv2.fisheye if self.fisheye else cv2
-        flat = lens.undistortPoints(points, self.matrix, coefficients, criteria=UNTIL_CONVERGED).reshape(-1, 2)
+        points, lens = np.array(pixels, float).reshape(-1, 1, 2), cv2.fisheye if self.fisheye else cv2
+        points = self._within_sight(points) if self.fisheye else points
+        flat = lens.undistortPoints(points, self.matrix, self._coefficients, criteria=UNTIL_CONVERGED).reshape(-1, 2)
         return np.column_stack([flat, np.ones(len(flat))]) @ (rotation(*self.mount_deg) @ BODY_FROM_OPTICAL).T
+
+    def _within_sight(self, points: Array) -> Array:
+        """OpenCV puts rays on a plane, so one that looks past a right angle would come out on the other side."""
+        scale, middle = self.matrix.diagonal()[:2], self.matrix[:2, 2]
+        reach = WIDEST_RAD * np.polyval([*self.distortion[::-1], 1], WIDEST_RAD**2)
+        radii = np.linalg.norm((points - middle) / scale, axis=-1, keepdims=True)
+        return points if reach <= 0 else middle + (points - middle) * reach / np.maximum(radii, reach)
 
     def pixels(self, rays: Array) -> Array:
         """The inverse of `rays`."""
-        optical, coefficients = (
-            rays @ rotation(*self.mount_deg) @ BODY_FROM_OPTICAL,
-            np.array(self.distortion or [0.0] * 4),
-        )
-        lens = cv2.fisheye if self.fisheye else cv2
-        return lens.projectPoints(optical[:, None], np.zeros(3), np.zeros(3), self.matrix, coefficients)[0].reshape(
-            -1, 2
-        )
+        optical, lens = rays @ rotation(*self.mount_deg) @ BODY_FROM_OPTICAL, cv2.fisheye if self.fisheye else cv2
+        points = lens.projectPoints(optical[:, None], np.zeros(3), np.zeros(3), self.matrix, self._coefficients)[0]
+        return points.reshape(-1, 2)
 
     def maps(self, rays_from_view: Array, size: Size) -> tuple[Array, Array]:
         """For `cv2.remap`: the pixel that each pixel of a view sees, given the view's rays in the airframe."""
         view_from_optical = np.linalg.inv(rays_from_view) @ rotation(*self.mount_deg) @ BODY_FROM_OPTICAL
-        lens, coefficients = cv2.fisheye if self.fisheye else cv2, np.array(self.distortion or [0.0] * 4)
+        lens, coefficients = cv2.fisheye if self.fisheye else cv2, self._coefficients
         xs, ys = lens.initUndistortRectifyMap(
             self.matrix, coefficients, np.eye(3), view_from_optical, size, cv2.CV_32FC1
         )

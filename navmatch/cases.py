@@ -7,10 +7,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from navmatch.arrays import MIN_SIDE_PX, REDRAW, check_same_view, checked
 from navmatch.camera import Camera
 from navmatch.detection.detector import Detector
 from navmatch.errors import InputError, NavmatchError
-from navmatch.frames import MIN_SIDE_PX, check_same_view, checked
 from navmatch.imaging import Array
 from navmatch.io.alignments import read_alignment
 from navmatch.io.images import read_image
@@ -134,7 +134,7 @@ class Case:
         if infrared is not None and not self.setup.alignment:
             check_same_view(live, infrared, str(self.ir))
         if mask is not None:
-            check_same_view(live, mask, str(self.setup.mask))
+            check_same_view(live, mask, str(self.setup.mask), REDRAW)
         return live, infrared, mask
 
     def locate(self, live: Array, infrared: Array | None, mask: Array | None) -> Fix | NoFix:

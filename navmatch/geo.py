@@ -66,9 +66,11 @@ class ControlPoints:
 
     def __init__(self, points: Array) -> None:
         self.points = points
-        self._degree = 2 if len(points) >= 10 else 1
         self._middle, self._spread = points.mean(axis=0), points.std(axis=0)
         unit = (points - self._middle) / self._spread
+        self._degree = 2
+        if np.linalg.matrix_rank(self._terms(unit[:, :2]), 1e-3) < 6:  # too few points, or only two rows of them
+            self._degree = 1
         self._forward = np.linalg.lstsq(self._terms(unit[:, :2]), unit[:, 2:])[0]
         self._backward = np.linalg.lstsq(self._terms(unit[:, 2:]), unit[:, :2])[0]
 

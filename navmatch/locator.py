@@ -10,12 +10,13 @@ import cv2
 import numpy as np
 
 from navmatch.alignment import Alignment, paired
+from navmatch.arrays import MIN_SIDE_PX, checked, checked_mask
 from navmatch.attempts import Attempts
 from navmatch.camera import Camera
 from navmatch.clock import Clock, OutOfTime
 from navmatch.detection.detector import Detector
 from navmatch.errors import InputError
-from navmatch.frames import MIN_SIDE_PX, Source, checked, checked_mask
+from navmatch.frames import Source
 from navmatch.fusion.methods import check_name, load_method
 from navmatch.geo import offsets_m
 from navmatch.geometry import Size, centre, jacobian, turn_and_scale
@@ -94,11 +95,13 @@ class Locator:
         result: Fix | NoFix
         try:
             clock.check(self.detector.usual_ms if self.detector and detect else 0)
-            frames = paired(image, infrared, self.alignment, self.ignored(image, infrared, mask, detect))
+            frames = paired(image, infrared, self.alignment, ignore := self.ignored(image, infrared, mask, detect))
             levelling = self.levelling(frames[0].size, prior)
             view = partial(Levelled, levelling=levelling) if levelling else lambda source: source
             sensors = Sensors(*frames, view, fusion, self._order, clock, self.threads)
             result = self._search(sensors, frames[0], prior, levelling, clock, brief)
+            if not result and ignore is not None and (hidden := ignore.mean()) > 0.5:
+                result = replace(result, message=f"{result.message} The mask hides {hidden:.0%} of the frame.")
         except OutOfTime:
             result = OUT_OF_TIME
         log.debug("%s", result)

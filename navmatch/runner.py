@@ -42,7 +42,7 @@ class Journal:
 
 def fingerprint(value: object, files: Iterable[Path | None] = ()) -> str:
     """A key that changes when a task, or a file that it reads, does."""
-    states = [(path.stat().st_size, path.stat().st_mtime_ns) for path in files if path and os.path.exists(path)]  # noqa: PTH110
+    states = [(path.stat().st_size, path.stat().st_mtime_ns) for path in files if path and os.path.exists(path)]
     return hashlib.sha256(ascii((value, states)).encode()).hexdigest()[:24]
 
 

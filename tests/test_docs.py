@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from navmatch.cli import navmatch as group
+
 ROOT = Path(__file__).parents[1]
 PAGES = [
     ROOT / "README.md",
@@ -25,11 +27,24 @@ def examples(page, language):
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page, "sh")], ids=lambda page: page.name)
 def test_commands(page, run, sample):
     shutil.copytree(ROOT / "reference_maps", sample / "reference_maps")
-    lines = [line for block in examples(page, "sh") for line in block.splitlines() if line.startswith("navmatch ")]
+    lines = [
+        line
+        for block in examples(page, "sh")
+        for line in block.replace("\\\n", " ").splitlines()
+        if line.startswith("navmatch ")
+    ]
     assert lines
     for line in lines:
         outcome = run(*shlex.split(line, comments=True)[1:])
         assert outcome.status == 0, (line, outcome)
+
+
+@EACH_PAGE
+def test_commands_that_need_your_own_files_parse(page):
+    lines = "".join(examples(page, "text")).replace("\\\n", " ").splitlines()
+    for line in (line for line in lines if line.startswith("navmatch ")):
+        name, *arguments = shlex.split(line, comments=True)[1:]
+        assert group.get_command(None, name).make_context(name, arguments).params
 
 
 @pytest.mark.parametrize(
@@ -42,5 +57,6 @@ def test_python(code, sample, capsys):
 
 @EACH_PAGE
 def test_links(page):
-    targets = re.findall(r"\]\(([^)#]+)", page.read_text("utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for target, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)", page.read_text("utf-8")):
+        content = (page.parent / target).read_text("utf-8", "replace").lower()
+        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in content, (target, anchor)

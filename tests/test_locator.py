@@ -157,6 +157,10 @@ def test_masked_pixels_count_for_nothing(world, reference, method):
     assert locator.locate(frame[..., :3], frame[..., 3], PRIOR, mask).homography == fix.homography
 
 
+def test_a_refusal_names_a_mask_that_hides_most_of_the_frame(world, reference):
+    assert "mask hides 100%" in Locator(reference).locate(world.visible(), mask=np.ones((24, 29))).message
+
+
 @pytest.mark.parametrize(("size", "x"), [((480, 110), 400), ((288, 240), 20)])
 def test_a_strip_and_a_frame_over_the_edge(world, reference, size, x):
     assert world.miss_m(Locator(reference).locate(world.visible(x, size=size), prior=PRIOR), x) < 1

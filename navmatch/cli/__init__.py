@@ -14,7 +14,7 @@ COMMANDS = {
     "batch": "Locate every row of a table.",
     "track": "Follow a video or a camera, and feed an autopilot.",
     "fuse": "Fuse a visible and an infrared image into one.",
-    "detect": "Find people and vehicles, or score a detector.",
+    "detect": "Find objects with a detector that you trained, or score it.",
     "align": "Measure how two cameras' views lie in each other.",
     "map": "Build an onboard map library, or describe a map.",
     "demo": "See it work on a generated scene.",
@@ -69,6 +69,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")  # navmatch words these errors itself
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, and navmatch gives them no work
+    os.environ["PROJ_NETWORK"] = "OFF"  # conda turns it on, and a map's datum would then be looked up online
     try:
         return navmatch.main(arguments, "navmatch", standalone_mode=False) or 0
     except click.exceptions.NoArgsIsHelpError as error:

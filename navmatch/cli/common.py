@@ -16,11 +16,15 @@ Item = TypeVar("Item")
 def warnings_as_lines() -> Iterator[None]:
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("navmatch: %(message)s"))
-    logging.getLogger("navmatch").addHandler(handler)
+    logger = logging.getLogger("navmatch")
+    level = logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
     try:
         yield
     finally:
-        logging.getLogger("navmatch").removeHandler(handler)
+        logger.removeHandler(handler)
+        logger.setLevel(level)
 
 
 def progress() -> "Progress":

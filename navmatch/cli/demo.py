@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from navmatch.alignment import paired
 from navmatch.cases import Case, Setup, shared_map
 from navmatch.cli import options
 from navmatch.cli.match import describe
@@ -23,7 +24,7 @@ NOTE = "SYNTHETIC.txt"
 def command(output: Path, flight: bool) -> int:
     """Generate a scene, and locate a dark, turned pair of frames on it. Nothing is downloaded."""
     make_folder(output)
-    ours = (*FILES, "match.png", "flight.tif", "flight.png")
+    ours = (*FILES, "match.png", "flight.tif", "flight.png", "flight.csv", "camera.json", "frames")
     if not (output / NOTE).exists() and (taken := next((name for name in ours if (output / name).exists()), None)):
         raise OutputError(f"{output / taken}: exists, and no demo wrote it; choose another folder")
     write_text(
@@ -40,15 +41,15 @@ def _match(folder: Path) -> int:
     result = case.locate(live, infrared, None)
     size = live.shape[1], live.shape[0]
     click.echo(describe(result, score_matches(result, read_homography(folder / "truth.txt"), size) if result else None))
-    plot_match(folder / "match.png", result, live, infrared, shared_map(case.setup.map))
+    plot_match(folder / "match.png", result, *paired(live, infrared, None), shared_map(case.setup.map))
     click.echo(f"{'picture':10}{folder / 'match.png'}")
     return 0 if result else 1
 
 
 def _flight(folder: Path) -> int:
-    from navmatch.evaluation.simulator import demo_flight
+    from navmatch.evaluation.demo_flight import demo_flight
 
-    summary = demo_flight(folder / "flight.tif", folder / "flight.png")
+    summary = demo_flight(folder)
     click.echo(
         "{frames} frames: {fixed} fixed, {coasting} coasting, {lost} lost\n"
         "error of the fixed: {median_error_m:.1f} m in the median, {worst_error_m:.1f} m at worst\n"

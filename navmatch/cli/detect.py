@@ -5,11 +5,11 @@ from pathlib import Path
 
 import click
 
-from navmatch.cli import options
+from navmatch.arrays import check_same_view, checked, in_colour
+from navmatch.cli import options, report
 from navmatch.cli.common import print_table, with_progress
 from navmatch.detection.detector import MIN_SCORE, Detector
 from navmatch.errors import InputError
-from navmatch.frames import check_same_view, checked
 from navmatch.io.alignments import read_alignment
 from navmatch.io.images import read_image
 from navmatch.io.output import check_picture
@@ -24,7 +24,7 @@ NO_MODEL = (
 @click.command("detect", epilog="Example: navmatch detect visible.png --ir ir.png --model detector.onnx --plot out.png")
 @click.argument("visible", type=options.PATH, required=False)
 @options.file("--ir", "The infrared frame of the same view.")
-@options.file("--model", "A detector from `navmatch train --model detector`.")
+@click.option("--model", "--detector", type=options.PATH, metavar="FILE", help="From `train --model detector`.")
 @options.number("--min-score", 1e-6, 1, "SCORE", "Leave out less certain boxes.", default=MIN_SCORE, show_default=True)
 @options.file("--plot", "Draw the boxes, or a folder's precision against recall, into this picture.")
 @options.alignment
@@ -71,6 +71,13 @@ def _find(
     alignment = read_alignment(alignment_path) if alignment_path else None
     if visible is not None and infrared is not None and not alignment:
         check_same_view(visible, infrared, str(paths[1]))
+    if visible is not None and infrared is None and "infrared" in detector.design.sensors:
+        if "visible" not in detector.design.sensors:
+            visible, infrared = None, visible
+        elif not in_colour(visible):
+            report(f"{paths[0]}: is grey, and is taken as a visible frame; if it is infrared, give it as --ir alone")
+    if infrared is not None and in_colour(infrared):
+        report(f"{paths[1]}: is in false colour; only a palette that brightens with heat keeps its meaning")
     found = detector.detect(visible, infrared, alignment=alignment, min_score=min_score)
     if plot:
         from navmatch.evaluation.detection_plots import plot_boxes

@@ -7,10 +7,10 @@ import click
 import cv2
 import numpy as np
 
+from navmatch.arrays import check_same_view, valid_pixels
 from navmatch.cli import options
 from navmatch.cli.common import with_progress
 from navmatch.errors import OutputError
-from navmatch.frames import check_same_view, valid_pixels
 from navmatch.fusion.methods import METHODS
 from navmatch.fusion.pictures import fuse, fuse_stack, selects_focus
 from navmatch.io.alignments import read_alignment

@@ -8,7 +8,7 @@ from navmatch.cli import options
 from navmatch.cli.common import with_progress
 from navmatch.clock import Clock
 from navmatch.errors import InputError
-from navmatch.evaluation.survey import describe_map, plan_surveys, plot_surveys
+from navmatch.evaluation.survey import describe_map, plan_surveys
 from navmatch.io.output import check_picture
 from navmatch.io.records import to_json
 from navmatch.maps import open_map
@@ -85,6 +85,8 @@ def info(path: Path, span: float | None, plot: Path | None, as_json: bool) -> No
         ):
             raise InputError(f"{path}: holds no picture: it is all nodata")
         if plot:
+            from navmatch.evaluation.survey_plot import plot_surveys
+
             plot_surveys(plot, surveys)
     if as_json:
         click.echo(to_json(facts))

@@ -1,11 +1,13 @@
 """`navmatch match`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
-from navmatch.cases import Case, shared_map
+from navmatch.alignment import paired
+from navmatch.cases import Case
 from navmatch.cli import options
 from navmatch.evaluation.truth import score_matches
 from navmatch.io.alignments import read_homography
@@ -40,7 +42,9 @@ def command(truth: Path | None, plot: Path | None, as_json: bool, **values: Any)
     if plot:
         from navmatch.evaluation.plots import plot_match
 
-        plot_match(plot, result, *frames[:2], shared_map(case.setup.map))
+        locator = replace(case.setup, mount=None).locator()
+        shown = paired(*frames[:2], locator.alignment, locator.ignored(*frames))
+        plot_match(plot, result, *shown, locator.reference)
     click.echo(
         to_json(result.to_dict() | ({"truth": scores} if scores else {})) if as_json else describe(result, scores)
     )

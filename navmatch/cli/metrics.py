@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
+from navmatch.arrays import check_same_view, checked, clean_grey
 from navmatch.cli import options
 from navmatch.evaluation.metrics import MIN_SIDE_PX, fusion_metrics
-from navmatch.frames import check_same_view, checked, clean_grey
 from navmatch.imaging import resize
 from navmatch.io.images import read_image
 from navmatch.io.records import to_json

@@ -27,6 +27,7 @@ MODELS = [
     "multifocus",
     "detector",
 ]
+FUSION_OPTIONS, DETECTOR_OPTIONS = ("width", "alpha", "pretrained"), ("size", "sensors", "image_px", "encoders", "gate")
 CHECKPOINT_EVERY_S = 120
 seed_option = click.option("--seed", type=click.IntRange(0, 2**63 - 1), default=0, metavar="N", show_default=True)
 
@@ -56,14 +57,22 @@ def command(folder: Path, output: Path, resume: bool, threads: int | None, **set
 
     For a detector, FOLDER holds visible/, infrared/ or both; and labels/ with classes.txt (YOLO), or a COCO .json.
     """
+    _check_options(settings["model"])
     checkpoint = output.with_suffix(".checkpoint")
     if output.suffix != ".onnx":
         raise OutputError(f"{output}: a model's name must end in .onnx")
     check_writable(output)
     if not resume and (earlier := next((path for path in (checkpoint, output) if path.exists()), None)):
-        raise OutputError(f"{earlier}: holds an earlier run; pass --resume, or choose another output")
+        raise OutputError(f"{earlier}: holds an earlier run; add --resume to its command, or choose another output")
     run = trained(folder, settings, checkpoint, resume, threads)
     click.echo(json.dumps({"model": str(output), **save_model(run, output)}))
+
+
+def _check_options(model: str) -> None:
+    context = click.get_current_context()
+    for name in FUSION_OPTIONS if model == "detector" else DETECTOR_OPTIONS:
+        if context.get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE:
+            raise click.UsageError(f"--{name.replace('_', '-')} does not apply to --model {model}")
 
 
 def trained(folder: Path, settings: dict[str, Any], checkpoint: Path, resume: bool, threads: int | None) -> "Run":

@@ -10,9 +10,10 @@ import cv2
 import numpy as np
 
 from navmatch.alignment import Alignment, paired
+from navmatch.arrays import checked, in_colour
 from navmatch.detection.design import ANCHORS, KIND, NOTE, PLANES, STRIDES, Design, bands_of, decode, working_size
 from navmatch.errors import InputError
-from navmatch.frames import Frame, Source, checked
+from navmatch.frames import Frame, Source
 from navmatch.geometry import Size
 from navmatch.imaging import Array, resize
 from navmatch.inference import load_network
@@ -58,7 +59,7 @@ class Detector:
         min_score = check_range("min_score", min_score, 1e-6, 1)
         given = [name for name, image in zip(PLANES, (visible, infrared), strict=True) if image is not None]
         if not set(given) & set(self.design.sensors):
-            raise InputError(f"{self.path}: was trained on {' and '.join(self.design.sensors)} frames; give one")
+            raise InputError(f"{self.path}: takes {' and '.join(self.design.sensors)} frames, and was given none")
         visible, infrared = (
             None if image is None else checked(name, image)
             for name, image in zip(PLANES, (visible, infrared), strict=True)
@@ -72,7 +73,7 @@ class Detector:
         views: list[tuple[Array | None, Source | None]] = [(image, other)]
         if other is None:
             views *= "visible" in self.design.sensors
-            views += [(None, live)] * ("infrared" in self.design.sensors and (image.ndim == 2 or not views))
+            views += [(None, live)] * ("infrared" in self.design.sensors and not (views and in_colour(image)))
         size = working_size(live.size, min(MASK_PX, max(live.size)))
         mask = np.zeros(size[::-1], bool) if ignore is None else resize(ignore.astype(np.float32), size) > 0.01
         for found in (each for view in views for each in self._find(*view, live.size, MIN_SCORE)):

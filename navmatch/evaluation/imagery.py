@@ -1,8 +1,7 @@
 """What `bench` takes: RIT-18, multi-band rasters, or folders of pairs; one image in memory at a time."""
 
 import re
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
@@ -13,18 +12,15 @@ from rasterio.warp import transform_bounds
 from rasterio.windows import Window
 from rasterio.windows import bounds as window_bounds
 
+from navmatch.arrays import check_same_view, clean_grey
 from navmatch.errors import InputError
 from navmatch.evaluation.scene import make_scene
-from navmatch.frames import check_same_view, clean_grey
 from navmatch.geometry import Size
 from navmatch.imaging import Array, resize
 from navmatch.io.images import SUFFIXES, orientation, read_header, read_image
 from navmatch.io.pairs import SENSOR_FOLDERS, pairs_in, sensor_folders
 from navmatch.io.rasters import BAND_NAMES, COLOURS, infrared_band, open_raster, reading, visible_bands
-from navmatch.io.text import check_file
-
-RIT18_IMAGES = ("train_data", "val_data", "test_data")
-WANTED_NM = (680, 550, 490, 800)
+from navmatch.io.rit18 import read_rit18, variable
 
 Cut = Callable[[slice, slice], tuple[Array, Array]]
 
@@ -43,7 +39,7 @@ def find_imagery(path: Path | None, bands: str | None) -> list[Imagery]:
     if path is None:
         return [Imagery(f"synthetic scene {seed}", (1100, 1100), partial(_synthetic, seed)) for seed in range(2)]
     if path.suffix.lower() == ".mat":
-        return list(_rit18(path))
+        return [Imagery(*image) for image in read_rit18(path)]
     if not path.is_dir():
         return [_raster(path, path.name, bands)]
     if len(folders := sensor_folders(path)) == 2:
@@ -55,7 +51,7 @@ def find_imagery(path: Path | None, bands: str | None) -> list[Imagery]:
 
 
 def forget_imagery() -> None:
-    for cached in (_scene, _pair_bands, _variable):
+    for cached in (_scene, _pair_bands, variable):
         cached.cache_clear()
 
 
@@ -146,52 +142,3 @@ def _pair_bands(visible_path: Path, infrared_path: Path) -> Array:
         if visible.dtype == infrared.dtype == np.uint8
         else bands
     )
-
-
-def _rit18(path: Path) -> Iterator[Imagery]:
-    from scipy.io import whosmat
-
-    check_file(path)
-    shapes = {name: shape for name, shape, _ in _from_mat(path, lambda: whosmat(path))}
-    names = [name for name in RIT18_IMAGES if name in shapes]
-    if not names or "band_centers" not in shapes:
-        raise InputError(
-            f"{path}: has no variable {'band_centers' if names else ' or '.join(RIT18_IMAGES)}, which RIT-18 has"
-        )
-    centres = np.ravel(_variable(path, "band_centers"))
-    if centres.dtype.kind not in "fiu" or len(centres) < 4:
-        raise InputError(f"{path}: band_centers must list four wavelengths or more")
-    centres_nm = centres * (1000.0 if centres.max() < 20 else 1.0)
-    order = [int(np.abs(centres_nm - wanted).argmin()) for wanted in WANTED_NM]
-    if centres_nm[order[3]] < 700:
-        raise InputError(f"{path}: band_centers lists no infrared band")
-
-    def cut(name: str, rows: slice, columns: slice) -> tuple[Array, Array]:
-        planes = _variable(path, name)[:, rows, columns]
-        return planes[order].transpose(1, 2, 0), planes[-1] > 0
-
-    for name in names:
-        if len(shapes[name]) != 3 or shapes[name][0] != len(centres) + 1:
-            raise InputError(
-                f"{path}: {name} is {shapes[name]}, not {len(centres)} bands and a mask, by rows, by columns"
-            )
-        yield Imagery(f"{path.name}: {name}", (shapes[name][2], shapes[name][1]), partial(cut, name))
-
-
-@lru_cache(maxsize=1)
-def _variable(path: Path, name: str) -> Array:
-    from scipy.io import loadmat
-
-    _variable.cache_clear()  # before the next gigabyte comes in
-    return np.asarray(_from_mat(path, lambda: loadmat(path, variable_names=[name])[name]))
-
-
-def _from_mat(path: Path, read: Callable[[], Array]) -> Array:
-    from scipy.io.matlab import MatReadError
-
-    try:
-        return read()
-    except NotImplementedError as error:
-        raise InputError(f"{path}: is a MATLAB v7.3 file; save it again with -v7") from error
-    except (MatReadError, ValueError, TypeError, OSError, LookupError, zlib.error) as error:
-        raise InputError(f"{path}: not a MATLAB file, or a truncated one") from error

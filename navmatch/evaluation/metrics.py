@@ -5,10 +5,10 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
+from navmatch.arrays import checked, valid_pixels, value_range
 from navmatch.errors import InputError
 from navmatch.evaluation.feature_information import fmi_wavelet
 from navmatch.evaluation.fidelity import vif, viff
-from navmatch.frames import checked, valid_pixels, value_range
 from navmatch.imaging import Array, magnitude
 
 MIN_SIDE_PX = 48  # VIF's fourth scale needs 41

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import ConnectionPatch
 
 from navmatch.clock import Clock
-from navmatch.frames import Frame, Resized, Source
+from navmatch.frames import Source
 from navmatch.geometry import Size, apply, bounds, centre, corners, shift, similarity
 from navmatch.imaging import Array, stretch
 from navmatch.io.output import replacing
@@ -19,7 +19,7 @@ from navmatch.maps.plane import Plane
 from navmatch.maps.raster import Files
 from navmatch.results import Fix, NoFix
 
-BLUE, ORANGE, GREEN = "#0072b2", "#e69f00", "#00c48c"
+BLUE, ORANGE, GREEN, ABSENT = "#0072b2", "#e69f00", "#00c48c", "#f3e9e0"
 SHOWN_PX = 900
 LINES = 40
 
@@ -38,7 +38,7 @@ def draw_map(axes: Axes, plane: Plane, box_m: Array) -> None:
     (left, top), (right, bottom) = box_m[0], box_m[0] + np.multiply(size, gsd_m)
     pixels = np.where(np.isfinite(image := picture.with_nan()), stretch(image), np.nan)
     axes.imshow(pixels, cmap="gray", vmin=0, vmax=1, extent=(left, right, bottom, top))
-    axes.set(xlim=(left, right), ylim=(bottom, top), facecolor="#f3e9e0")
+    axes.set(xlim=(left, right), ylim=(bottom, top), facecolor=ABSENT)
     axes.set(
         **({"xlabel": "metres east", "ylabel": "metres south"} if plane.sheet.georeference else {"xlabel": "pixels"})
     )
@@ -55,18 +55,18 @@ def plane_under(reference: ReferenceMap, lon_lat: Array) -> Plane:
     return min(reference.planes, key=outside_m)
 
 
-def plot_match(path: Path, result: Fix | NoFix, live: Array, infrared: Array | None, reference: ReferenceMap) -> None:
+def plot_match(path: Path, result: Fix | NoFix, live: Source, infrared: Source | None, reference: ReferenceMap) -> None:
     save(match_figure(result, live, infrared, reference), path)
 
 
-def match_figure(result: Fix | NoFix, live: Array, infrared: Array | None, reference: ReferenceMap) -> Figure:
+def match_figure(result: Fix | NoFix, live: Source, infrared: Source | None, reference: ReferenceMap) -> Figure:
     figure = Figure((11, 6.2), layout="constrained")
     names = ["live"] if infrared is None else ["live", "infrared"]
     axes = figure.subplot_mosaic([[name, "map"] for name in names], width_ratios=(2, 3))
-    size = live.shape[1], live.shape[0]
+    size = live.size
     for name, image in zip(names, (live, infrared), strict=False):
         assert image is not None
-        draw_frame(axes[name], Resized(Frame(image, find_borders=False), size), name)
+        draw_frame(axes[name], image, name)
     if not result:
         figure.suptitle(f"No fix. {result.message}", parse_math=False)
         axes["map"].set_axis_off()
@@ -98,11 +98,11 @@ def match_figure(result: Fix | NoFix, live: Array, infrared: Array | None, refer
 
 
 def draw_frame(axes: Axes, frame: Source, name: str) -> None:
-    """Bytes are shown as they are, so that a dark frame looks dark."""
+    """Bytes are shown as they are, so that a dark frame looks dark. What is masked or absent is tinted."""
     size = frame.size
     shrunk = frame.scaled(min(1.0, SHOWN_PX / max(size))).with_nan()
     axes.imshow(shrunk, cmap="gray", vmin=0, vmax=1, extent=(-0.5, size[0] - 0.5, size[1] - 0.5, -0.5))
-    axes.set(title=f"{name} frame", xticks=[], yticks=[])
+    axes.set(title=f"{name} frame", xticks=[], yticks=[], facecolor=ABSENT)
 
 
 def _place(fix: Fix, size: Size, reference: ReferenceMap) -> tuple[Plane, Array]:

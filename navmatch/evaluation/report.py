@@ -10,6 +10,7 @@ import jinja2
 import numpy as np
 from matplotlib.figure import Figure
 
+from navmatch.alignment import paired
 from navmatch.evaluation.experiments import (
     LIVES,
     SWEEP_UNITS,
@@ -64,7 +65,7 @@ def _example(row: Row, tiles: Sequence[Tile], conditions: Conditions) -> Row:
         live_frames(task),
         picture_map(Picture.of(reference_image(task.tile, TURNS_DEG[row["condition"]])[0])),
     )
-    figure = match_figure(match_once(task, reference, row["matcher"], frames), *frames, reference)
+    figure = match_figure(match_once(task, reference, row["matcher"], frames), *paired(*frames, None), reference)
     return row | {"picture": _embedded(figure, "jpeg")}
 
 

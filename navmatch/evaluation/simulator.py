@@ -1,24 +1,18 @@
 """A simulated flight: a route over one image, to be matched against a map of another date."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
 
 from navmatch.camera import BODY_FROM_OPTICAL, Camera, rotation
-from navmatch.evaluation.scene import make_scene, write_scene
 from navmatch.evaluation.shots import clouds, exposed, shoot
-from navmatch.flight.tracker import Tracker, TrackPoint
+from navmatch.flight.tracker import TrackPoint
 from navmatch.geo import Georeference, offsets_m
 from navmatch.geometry import centre, shift
 from navmatch.imaging import Array
-from navmatch.locator import Locator
-from navmatch.maps import open_map
 from navmatch.results import Prior
 
 CLOUD, WATER = 235, (44, 72, 88, 18)
@@ -117,29 +111,3 @@ def _weathered(image: Array, flight: Flight, reach_px: Array, rng: np.random.Gen
 
 def miss_m(point: TrackPoint, true_lon_lat: Array) -> float:
     return float(np.hypot(*offsets_m(true_lon_lat, np.array([point.lon, point.lat]))))
-
-
-def demo_flight(map_path: Path, picture: Path) -> dict[str, Any]:
-    from navmatch.evaluation.plots import plot_track
-
-    size, flight = (1400, 1100), Flight(320, speed_m_s=20, side_px=384, cloud_cover=0.12, lakes=1, seed=4)
-    write_scene(map_path, make_scene(size, 5)[..., :3])
-    with open_map(map_path) as reference:
-        georeference, tracker, flown = reference.sheets[0].georeference, None, []
-        assert georeference
-        for shot in fly(make_scene(size, 5, date=1), georeference, flight):
-            start = Prior(lon=shot.lon_lat[0], lat=shot.lon_lat[1], radius_m=100)
-            tracker = tracker or Tracker(Locator(reference, camera=flight.camera, map_error_m=1), start)
-            flown.append((tracker.update(shot.time_s, shot.visible, shot.infrared, shot.telemetry), shot.lon_lat))
-        lon_lat = np.array([(point.lon, point.lat) for point, _ in flown], float)
-        plot_track(
-            picture, reference, lon_lat, [bool(point.fix) for point, _ in flown], np.array([true for _, true in flown])
-        )
-    misses_m = [miss_m(point, true) for point, true in flown if point.fix] or [math.nan]
-    return {
-        "frames": len(flown),
-        **dict.fromkeys(("fixed", "coasting", "lost"), 0) | Counter(point.state for point, _ in flown),
-        "median_error_m": np.median(misses_m),
-        "worst_error_m": max(misses_m),
-        "median_ms": np.median([point.time_ms for point, _ in flown]),
-    }

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import cv2
@@ -24,7 +23,6 @@ OUTSIDE = -1  # of a sheet whose grid is turned from north
 GRADES = ("no data", "too little texture", "repetitive or one-way", "distinct")
 MAX_CELLS = 2500  # graded in all; a larger map is sampled
 REPEATS = 0.55  # a frame's correlation with the ground beside it, against that with itself
-SHOWN_PLANES = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,34 +94,3 @@ def _extent(reference: ReferenceMap) -> dict[str, float]:
     turns = [bounds(np.column_stack([wrap_lon(points[:, 0], around), points[:, 1]])) for around in (0, 180)]
     (west, south), (east, north) = min(turns, key=lambda box: round(box[1, 0] - box[0, 0], 6)).tolist()
     return {"west": wrap_lon(west), "south": south, "east": wrap_lon(east), "north": north}
-
-
-def plot_surveys(path: Path, surveys: list[Survey]) -> None:
-    from matplotlib.colors import ListedColormap
-    from matplotlib.figure import Figure
-    from matplotlib.patches import Patch
-
-    from navmatch.evaluation.plots import BLUE, ORANGE, draw_map, save
-
-    colours = ("#f3e9e0", "#c1272d", ORANGE, BLUE)
-    shown = sorted(surveys, key=lambda survey: -survey.grades.size)[:SHOWN_PLANES]
-    columns = math.ceil(math.sqrt(len(shown)))
-    figure = Figure((7 + 2 * columns, 6 + 2 * math.ceil(len(shown) / columns)), layout="constrained")
-    for place, survey in enumerate(shown, 1):
-        axes = figure.add_subplot(math.ceil(len(shown) / columns), columns, place)
-        draw_map(axes, survey.plane, survey.box_m)
-        (left, top), (right, bottom) = (
-            survey.box_m[0],
-            survey.box_m[0] + np.multiply(survey.grades.shape[::-1], survey.step_m),
-        )
-        layer = np.ma.masked_less_equal(survey.grades, GAP)
-        axes.imshow(layer, cmap=ListedColormap(colours), vmin=0, vmax=3, alpha=0.35, extent=(left, right, bottom, top))
-        axes.set(xlim=survey.box_m[:, 0], ylim=survey.box_m[::-1, 1])
-        if survey.plane.sheet.georeference:
-            lon, lat = survey.plane.middle_lon_lat
-            axes.set_title(f"around {lat:.4f}, {wrap_lon(lon):.4f}; frames of {survey.span_m:.0f} m", fontsize=10)
-    patches = [Patch(color=colour, alpha=0.6, label=name) for colour, name in zip(colours, GRADES, strict=True)]
-    figure.legend(handles=patches, loc="outside lower center", ncols=4)
-    if len(shown) < len(surveys):
-        figure.suptitle(f"The {len(shown)} largest of {len(surveys)} parts")
-    save(figure, path)

@@ -12,6 +12,7 @@ from navmatch.flight.sources import now_s
 STEADY_HZ = 5.0
 HOLD_S = 1.0  # a steady output goes on this long after the last fix
 MAX_DELAY_S = 0.25  # PX4 and ArduPilot drop older measurements
+RECEIVER_LAG_S = 0.2  # ArduPilot takes a receiver's position to be this old, whatever its time stamp says
 AVERAGING_S = 5.0
 
 
@@ -75,7 +76,8 @@ class Feed:
             time_s = now_s()
             due_s = max(due_s + 1 / STEADY_HZ, time_s + 0.5 / STEADY_HZ)
             if (latest := self._latest) and time_s - latest[1] <= HOLD_S:
-                self._report(latest[0].predicted(latest[0].time_s + time_s - latest[1]), time_s, STEADY_HZ)
+                shown_s = time_s - RECEIVER_LAG_S
+                self._report(latest[0].predicted(latest[0].time_s + shown_s - latest[1]), shown_s, STEADY_HZ)
 
     def _report(self, point: TrackPoint, time_s: float, rate_hz: float) -> None:
         assert point.fix and point.velocity_en_m_s and point.heading_deg is not None

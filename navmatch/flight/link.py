@@ -101,6 +101,8 @@ class Link:
         elif kind == "GLOBAL_POSITION_INT":
             position = {"lat": message.lat / 1e7, "lon": message.lon / 1e7} if message.lat or message.lon else {}
             self._keep(message.time_boot_ms, position | {"above_takeoff_m": message.relative_alt / 1000})
+        elif kind == "TIMESYNC" and not message.tc1:  # until it is answered, PX4 takes a fix's arrival for its time
+            self.send(self.codec.timesync_encode(round(now_s() * 1e9), message.ts1))
         elif kind == "GPS_GLOBAL_ORIGIN" and (message.longitude or message.latitude):
             self.origin_lon_lat = np.array([message.longitude, message.latitude]) / 1e7
         elif kind == "COMMAND_ACK" and message.command == mavlink.MAV_CMD_EXTERNAL_POSITION_ESTIMATE and message.result:

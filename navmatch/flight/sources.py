@@ -13,8 +13,8 @@ from typing import Protocol
 import cv2
 from PIL.ExifTags import Base
 
+from navmatch.arrays import check_size
 from navmatch.errors import InputError
-from navmatch.frames import check_size
 from navmatch.imaging import Array
 from navmatch.io.images import images_in, read_header, read_image
 from navmatch.io.text import check_file

@@ -59,6 +59,10 @@ class Telemetry:
             else {k: v for k, v in found.items() if k not in ("lat", "lon")}
         )
 
+    @property
+    def has_position(self) -> bool:
+        return "lat" in self._series and "lon" in self._series
+
     def check_covers(self, path: Path, first_s: float, last_s: float) -> None:
         if first_s < self.times_s[0] - MAX_GAP_S or last_s > self.times_s[-1] + MAX_GAP_S:
             raise InputError(

@@ -7,13 +7,13 @@ from time import perf_counter
 import numpy as np
 
 from navmatch.alignment import paired
+from navmatch.arrays import MIN_SIDE_PX, checked
 from navmatch.errors import InputError
 from navmatch.flight.freeze import Freezes
 from navmatch.flight.odometry import Step, View, step_between
 from navmatch.flight.points import TrackPoint
 from navmatch.flight.track import Sighting, Track
 from navmatch.flight.widening import PATCH_SPANS, Look, looks
-from navmatch.frames import MIN_SIDE_PX, checked
 from navmatch.geo import moved, wrap_lon
 from navmatch.imaging import Array
 from navmatch.locator import Locator

@@ -1,12 +1,13 @@
 """Fusion by one ONNX network, shipped or the user's own."""
 
-from navmatch.fusion import multifocus
+from navmatch.fusion import centred, multifocus
 from navmatch.fusion.methods import Method
 from navmatch.imaging import Array, Picture, contrast_planes
 from navmatch.inference import load_network
 
 INPUTS = {
     "fusion-grey": lambda picture: picture.filled()[None],
+    centred.KIND: lambda picture: picture.pixels[None],
     "fusion-contrast": lambda picture: contrast_planes(picture.pixels, picture.valid),
 }
 
@@ -21,4 +22,4 @@ def load(name: str, threads: int | None) -> Method:
         width, height = visible.size
         return network(planes(visible), planes(infrared))[0][0, :height, :width]
 
-    return fuse
+    return centred.Centred(fuse) if network.kind == centred.KIND else fuse

@@ -6,8 +6,9 @@ from os import PathLike
 import numpy as np
 
 from navmatch.alignment import Alignment
+from navmatch.arrays import check_same_view, checked, clean_grey, value_range
 from navmatch.errors import InputError
-from navmatch.frames import Frame, check_same_view, checked, clean_grey, value_range
+from navmatch.frames import Frame
 from navmatch.fusion import multifocus
 from navmatch.fusion.methods import METHODS, check_name, load_method
 from navmatch.fusion.tiles import in_tiles

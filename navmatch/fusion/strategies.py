@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from navmatch.fusion.attention import add, attend, max_pool, nuclear_pool
+from navmatch.fusion.centred import Centred
 from navmatch.fusion.methods import Method
 from navmatch.imaging import Array, Picture
 from navmatch.inference import load_network
@@ -20,8 +21,8 @@ def load(name: str, threads: int | None) -> Method:
     encoder, decoder = (load_network(f"{model}.{part}", (part,), threads) for part in ("encoder", "decoder"))
 
     def fuse(visible: Picture, infrared: Picture) -> Array:
-        levels = zip(*(encoder(picture.filled()[None]) for picture in (visible, infrared)), strict=True)
+        levels = zip(*(encoder(picture.pixels[None]) for picture in (visible, infrared)), strict=True)
         blended = [STRATEGIES[strategy](first[None], second[None])[0] for first, second in levels]
         return decoder(*blended)[0][0, : visible.size[1], : visible.size[0]]
 
-    return fuse
+    return Centred(fuse)

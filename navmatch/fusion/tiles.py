@@ -1,7 +1,10 @@
 """Running a method on a picture of any size in bounded memory."""
 
+from functools import partial
+
 import numpy as np
 
+from navmatch.fusion.centred import Centred
 from navmatch.fusion.methods import Method
 from navmatch.imaging import Array, Picture
 
@@ -12,6 +15,8 @@ DROPPED_PX = 24  # of a tile's edge, where a method lacks its context
 
 def in_tiles(method: Method, first: Picture, second: Picture) -> Array:
     """Neighbouring tiles fade into each other, since a method's global statistics differ between them."""
+    if isinstance(method, Centred):  # about the whole frames' means
+        return Centred(partial(in_tiles, method.inner))(first, second)
     if max(first.size) <= TILE_PX + OVERLAP_PX:
         return method(first, second)
     fused = np.zeros(first.pixels.shape, np.float32)

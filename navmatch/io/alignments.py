@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from navmatch.alignment import Alignment
+from navmatch.arrays import MAX_SIDE_PX
 from navmatch.errors import InputError
-from navmatch.frames import MAX_SIDE_PX
 from navmatch.imaging import Array
 from navmatch.io.output import write_text
 from navmatch.io.text import read_json, read_text

@@ -10,8 +10,8 @@ from PIL import ExifTags, Image
 from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.io import DatasetReader
 
+from navmatch.arrays import check_size
 from navmatch.errors import InputError, OutputError
-from navmatch.frames import check_size
 from navmatch.imaging import Array
 from navmatch.io.output import replacing
 from navmatch.io.rasters import infrared_band, open_raster, palette_of, reading, visible_bands

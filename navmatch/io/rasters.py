@@ -23,12 +23,13 @@ BAND_NAMES = {
     "nir": "nir", "near-infrared": "nir", "near infrared": "nir", "infrared": "nir", "ir": "nir", "thermal": "nir",
 }  # fmt: skip
 COLOURS = ("red", "green", "blue")
-SETTINGS = {
-    "GDAL_CACHEMAX": 64 << 20,
+SETTINGS: dict[str, object] = {
     "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE",  # a folder may hold thousands of frames
     "GDAL_ERROR_ON_LIBJPEG_WARNING": True,  # else a cut-off JPEG is filled with grey
     "GDAL_PNG_WHOLE_IMAGE_OPTIM": False,  # which passes over a cut-off PNG in silence
 }
+# Maps keep their own blocks. GDAL has one cache for the whole process, so a size that the user has set is left alone.
+SETTINGS |= {} if "GDAL_CACHEMAX" in os.environ else {"GDAL_CACHEMAX": 64 << 20}
 # No proxy has this scheme, so a request fails before it opens a socket.
 OFFLINE = {
     "CPL_VSIL_CURL_ALLOWED_FILENAME": "none",

@@ -5,6 +5,7 @@ import difflib
 import io
 import logging
 import math
+import os
 import re
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
@@ -46,7 +47,9 @@ class Row:
         if "://" in name:
             return Path(name)
         as_written = self.path.parent / name
-        return as_written if "\\" not in name or as_written.exists() else self.path.parent / name.replace("\\", "/")
+        return (
+            as_written if "\\" not in name or os.path.exists(as_written) else self.path.parent / name.replace("\\", "/")
+        )
 
     def number(self, column: str) -> float | None:
         if column not in self.cells:

@@ -68,6 +68,8 @@ def _number(value: Any) -> float:
 def _camera(header: Image.Image, dji: Mapping[str, str]) -> Camera | None:
     """Lengths in pixels are those of the frame as it was taken, which may since have been shrunk."""
     exif, (width, height) = header.info["camera_tags"], header.size
+    if header.format == "TIFF" and orientation(header) > 4:  # Pillow gives a TIFF's size upright, and others' as stored
+        width, height = height, width
     shrink = width / taken if (taken := _number(exif.get(Base.ExifImageWidth))) > 0 else 1.0
     dewarp = [_number(value) for value in dji.get("DewarpData", "").rpartition(";")[2].split(",")]
     if len(dewarp) == 9 and dji.get("DewarpFlag") != "1" and orientation(header) == 1:

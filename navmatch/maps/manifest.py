@@ -10,6 +10,7 @@ from pyproj.exceptions import ProjError
 
 from navmatch.errors import InputError
 from navmatch.geo import ControlPoints, Georeference, Grid
+from navmatch.geometry import corners
 from navmatch.io.output import write_text
 from navmatch.io.text import read_json
 from navmatch.maps.raster import Header
@@ -66,9 +67,10 @@ def read_manifest(library: Path) -> list[Header]:
             headers = [_header(library, entry, content["crs"]) for entry in content["tiles"]]
     except (LookupError, TypeError, ValueError, ArithmeticError, ProjError) as error:
         raise InputError(f"{path}: is damaged; run `navmatch map build` again") from error
+    present = set((library / TILES).glob("*"))
     if not headers:
         raise InputError(f"{path}: lists no tiles")
-    if missing := next((header.path for header in headers if not header.path.is_file()), None):
+    if missing := next((header.path for header in headers if header.path not in present), None):
         raise InputError(f"{missing}: this tile of the library is missing; run `navmatch map build` again")
     return headers
 
@@ -80,6 +82,9 @@ def _header(library: Path, entry: dict[str, Any], systems: list[str]) -> Header:
     else:
         grid = Grid(np.array([*entry["transform"], [0, 0, 1]], float).reshape(3, 3))
     georeference = Georeference(systems[entry["crs"]], grid, (width, height))
-    if not (0 < min(width, height) <= max(width, height) < 1 << 16 and georeference.gsd_m(np.zeros(2)) > 0):
+    on_earth = (np.abs(georeference.lon_lat(corners((width, height)))) < 720).all()
+    if not (
+        0 < min(width, height) <= max(width, height) < 1 << 16 and on_earth and georeference.gsd_m(np.zeros(2)) > 0
+    ):
         raise ValueError("the tile has no extent")
     return Header(library / TILES / Path(entry["file"]).name, (width, height), georeference, str(entry["dtype"]))

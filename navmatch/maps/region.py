@@ -24,7 +24,8 @@ class Region:
     def __init__(self, path: Path, corridor_m: float) -> None:
         self._corridor_m = corridor_m
         try:
-            shapes = [shapely.force_2d(shapely.geometry.shape(each)) for each in _geometries(read_json(path))]
+            with np.errstate(invalid="ignore"):  # NaN is refused below
+                shapes = [shapely.force_2d(shapely.geometry.shape(each)) for each in _geometries(read_json(path))]
             self._shapes = [part for shape in shapes for part in shapely.get_parts(shape) if not part.is_empty]
         except (
             ShapelyError,

@@ -6,9 +6,10 @@ from collections.abc import Iterable
 import numpy as np
 
 from navmatch.alignment import Alignment
+from navmatch.arrays import MIN_SIDE_PX, checked
 from navmatch.clock import Clock
 from navmatch.errors import InputError
-from navmatch.frames import MIN_SIDE_PX, Frame, checked
+from navmatch.frames import Frame
 from navmatch.geometry import apply, centre, scale_at, zoom
 from navmatch.imaging import Array
 from navmatch.maps.picture import picture_map

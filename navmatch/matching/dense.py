@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from navmatch.inference import matrix_product
 from navmatch.maps import ReferenceMap
 from navmatch.matching.evidence import MIN_OTHER_PEAKS, crowd_nats, standing_nats
 from navmatch.matching.features import Edges, Learned
-from navmatch.matching.integrity import margin
+from navmatch.matching.integrity import RIVAL_LEAD_NATS, margin
 from navmatch.matching.pyramid import FRAME_PX, MAX_TILES, SEARCH_LIMIT, Pyramid, Tile, level_gsd_m, level_of
 from navmatch.matching.refine import TOLERANCE_PX, Refiner
 from navmatch.matching.search import Area, Proposal, Search, TooLarge, best_with_rival, same_pose
@@ -112,33 +113,35 @@ class Dense:
                 first if convincing else self._looked_again(first, candidate, more_nats, source, factor, clock)
             )
         best = best_with_rival(proposals, source.size)
-        to_beat = MIRROR_LEAD * candidates[0].score
-        return replace(best, fits_flipped=lambda: self._flipped_score(best, source, factor, search, clock) > to_beat)
+        flip_test = partial(self._fits_flipped, best, candidates[0].score, credit, source, factor, search, clock)
+        return replace(best, fits_flipped=flip_test)
 
-    def _flipped_score(self, best: Proposal, source: Source, factor: float, search: Search, clock: Clock) -> float:
-        """The best coarse score of the frame flipped either way."""
+    def _fits_flipped(
+        self, best: Proposal, score: float, credit: float, source: Source, factor: float, search: Search, clock: Clock
+    ) -> bool:
+        """Whether the frame, flipped either way, sweeps to a higher peak that also bears a closer look."""
         gsd_m = scale_at(best.plane_from_frame, centre(source.size))
         turns = headings(search, self.pyramid.feature)
         if search.heading_deg is not None:
             turns = np.vstack([turns, turns + 180])
         level = math.floor(level_of(gsd_m / factor))
         tiles = [(best.area, tile) for each in (level, level + 1) for tile in self.pyramid.tiles(best.area, each)]
-        fan = turn_frame(flipped(source), factor, turns, self.pyramid, clock)
-        return max((peak.score for peak in sweep(fan, tiles, self.pyramid, clock)), default=0.0)
+        fan = turn_frame(mirror := flipped(source), factor, turns, self.pyramid, clock)
+        peaks = _distinct(list(sweep(fan, tiles, self.pyramid, clock)), source.size)
+        if not any(peak.wanted and peak.score > MIRROR_LEAD * score for peak in peaks):
+            return False
+        return self._verified(peaks, credit, mirror, factor, search, clock).evidence > best.evidence - RIVAL_LEAD_NATS
 
     def _looked_again(
         self, first: Proposal, candidate: Candidate, more_nats: float, source: Source, factor: float, clock: Clock
     ) -> Proposal:
+        """A second pass settles a doubtful fit, and sharpens a convincing one that has more to give."""
         pixel = scale_at(first.plane_from_frame, centre(source.size)) / first.area.plane.gsd_m / factor
-        coarse = min(pixel, 1.5 / factor) > COARSE_PIXEL
         most = min(pixel, POLISH_PX / FRAME_PX)  # more than this would only be enlarged
         doubtful = -DOUBTFUL_NATS * max(1.0, most) < margin(first) < DOUBTFUL_NATS
-        change = jacobian(np.linalg.inv(candidate.best_guess) @ first.plane_from_frame, centre(source.size))
-        rough = pixel > SECOND_PASS_PIXEL or float(np.linalg.norm(change - np.eye(2), 2)) > SECOND_PASS_CHANGE
-        rough |= first.area.centre_m is not None  # a search within a radius is small, and leaves time for it
-        if not doubtful and not (rough and margin(first) > 0):
+        if not doubtful and not (margin(first) > 0 and _is_rough(first, candidate, pixel, source.size)):
             return first
-        zoom = max(SECOND_LOOK, most) if doubtful or coarse else 1
+        zoom = max(SECOND_LOOK, most) if doubtful or min(pixel, 1.5 / factor) > COARSE_PIXEL else 1
         second = self.refiner(source, factor * zoom, clock).refine(first.area, first.plane_from_frame, clock)
         second = replace(second, evidence=second.evidence + more_nats, log_poses=first.log_poses)
         evidence = first.evidence + doubtful * SECOND_LOOK_WEIGHT * (second.evidence - first.evidence)
@@ -151,6 +154,13 @@ class Dense:
             source.derived[Refiner, picture.size] = Refiner(picture, source.size, self._learned, self.pyramid.product)
         refiner: Refiner = source.derived[Refiner, picture.size]
         return refiner
+
+
+def _is_rough(first: Proposal, candidate: Candidate, pixel: float, size: Size) -> bool:
+    """`pixel` is ours, in the map's. A search within a radius is small, and always leaves time for a second pass."""
+    change = jacobian(np.linalg.inv(candidate.best_guess) @ first.plane_from_frame, centre(size))
+    started_far = float(np.linalg.norm(change - np.eye(2), 2)) > SECOND_PASS_CHANGE
+    return started_far or pixel > SECOND_PASS_PIXEL or first.area.centre_m is not None
 
 
 def usual_factor(source: Source) -> float:

@@ -14,8 +14,8 @@ from navmatch.inference import Product
 from navmatch.maps import ReferenceMap
 from navmatch.maps.plane import Plane
 
-# Keypoints are the columns of a float32 array, in order of size. These are its rows.
-XY, SIZE, ANGLE, DESCRIPTOR = slice(0, 2), 2, 3, slice(4, 132)
+# Keypoints are the columns of a float32 array, in order of size. These are its rows; row 3 is the angle.
+XY, SIZE, DESCRIPTOR = slice(0, 2), 2, slice(4, 132)
 BLOCK_PX = 512
 CONTEXT_PX = 32
 CONTRAST_THRESHOLD = 0.03

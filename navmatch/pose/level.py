@@ -76,7 +76,8 @@ class Levelled(Source):
     def __init__(self, source: Source, levelling: Levelling) -> None:
         super().__init__(levelling.size)
         self._source, self._levelling = source, levelling
-        self.coverage = min(1.0, cv2.contourArea(levelling.outline_px.astype(np.float32)) / math.prod(self.size))
+        covered = cv2.contourArea(levelling.outline_px.astype(np.float32)) / math.prod(self.size)
+        self.coverage = min(1.0, max(covered, 0.05))
 
     def _make(self, size: Size) -> Picture:
         view_from_picture = zoom(*np.divide(self.size, size))

@@ -1,6 +1,6 @@
 """FPNFuse and its baseline DenseFuse: trained to reconstruct one image, and fused by attention only in use.
 
-Their input is not centred, so that a bright pixel is an active one, and attention keeps warm objects.
+Each frame is seen about its own mean, so that attention goes to what stands out in it, not to the brighter frame.
 """
 
 from itertools import pairwise
@@ -10,6 +10,7 @@ import torch
 from pytorch_msssim import ssim
 from torch import Tensor, nn
 
+from navmatch.fusion import centred
 from navmatch.fusion.attention import attend
 from navmatch.imaging import Array
 from navmatch.training.blocks import PoolingEncoder, SkipDecoder, convolution, he_initialised, pair_block
@@ -47,7 +48,7 @@ class DenseEncoder(nn.Module):
         )
 
     def forward(self, image: Tensor) -> tuple[Tensor]:
-        features = self.layers[0](image)
+        features = self.layers[0](image - 0.5)
         for layer in list(self.layers)[1:]:
             features = torch.cat([features, layer(features)], 1)
         return (features,)
@@ -66,8 +67,8 @@ class DenseDecoder(nn.Module):
 class FpnFuse:
     """`fpnfuse`: five scales, with the channels of its paper's Table 1."""
 
-    batch_size, learning_rate, needs_infrared = 4, 2e-3, False
-    kind, stride, side_px = "fusion-grey", 16, 64
+    batch_size, learning_rate = 4, 2e-3
+    kind, stride, side_px = centred.KIND, 16, 64
     outputs: tuple[str, ...] = ("fused",)
 
     def __init__(self, settings: Settings) -> None:
@@ -80,15 +81,17 @@ class FpnFuse:
     def build() -> Autoencoder:
         first = nn.Sequential(convolution(1, NARROW), nn.ReLU(), pair_block(NARROW, NARROW, FPN_CHANNELS[0]))
         rest = (pair_block(inputs, NARROW, outputs) for inputs, outputs in pairwise(FPN_CHANNELS))
-        return Autoencoder(PoolingEncoder(he_initialised(first), *rest, black=0), SkipDecoder(FPN_CHANNELS, NARROW))
+        return Autoencoder(PoolingEncoder(he_initialised(first), *rest), SkipDecoder(FPN_CHANNELS, NARROW))
 
     def sample(self, place: Place, rng: np.random.Generator) -> tuple[Array, ...]:
-        return (thermal_pair(place, self.side_px, rng)[int(rng.random() < 0.35)],)
+        """A crop, and what takes the mean of a whole frame around it to mid-grey."""
+        image = thermal_pair(place, self.side_px, rng)[int(rng.random() < 0.35)]
+        return image, np.full((1, 1, 1), 0.5 - np.clip(rng.normal(image.mean(), 0.15), 0, 1))
 
     def loss(self, *batch: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        return reconstruction_loss(
-            self._autoencoder.decoder(*self._autoencoder.encoder(batch[0])), batch[0], self._alpha
-        )
+        image, lift = batch
+        output = self._autoencoder.decoder(*self._autoencoder.encoder(image + lift))
+        return reconstruction_loss(output - lift, image, self._alpha)
 
 
 class DenseFuse(FpnFuse):

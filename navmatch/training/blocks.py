@@ -44,15 +44,14 @@ class SkipDecoder(nn.Module):
 class PoolingEncoder(nn.Module):
     """Every level of a stack of blocks, with max pooling between them."""
 
-    def __init__(self, *blocks: nn.Module, black: float = -0.5) -> None:
+    def __init__(self, *blocks: nn.Module) -> None:
         super().__init__()
-        self._black = black
         self.blocks = nn.ModuleList(blocks)
 
     def forward(self, image: Tensor) -> tuple[Tensor, ...]:
         levels: list[Tensor] = []
         for block in self.blocks:
-            levels.append(block(nn.functional.max_pool2d(levels[-1], 2) if levels else image + self._black))
+            levels.append(block(nn.functional.max_pool2d(levels[-1], 2) if levels else image - 0.5))
         return tuple(levels)
 
 

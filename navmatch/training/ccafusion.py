@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from navmatch.fusion import centred
 from navmatch.imaging import Array
 from navmatch.training import blocks
 from navmatch.training.crops import thermal_pair
@@ -66,8 +67,8 @@ def gradient(image: Tensor) -> Tensor:
 class CcaFusion:
     """`ccafusion`: base + 0.7 structure + 0.7 intensity, on visible frames with simulated thermal partners."""
 
-    batch_size, learning_rate, needs_infrared = 6, 2e-3, True
-    kind, stride = "fusion-grey", 8
+    batch_size, learning_rate = 6, 2e-3
+    kind, stride = centred.KIND, 8
     outputs: tuple[str, ...] = ("fused",)
 
     def __init__(self, settings: Settings) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -31,6 +32,8 @@ DROPPED = 0.08  # the share of crops without the one sensor, and again without t
 MOST_BOXES = 256  # in one mosaic
 MIN_SHOWN, MIN_SIDE_PX = 0.6, 2.5  # with less of it in the crop, a box is unsure
 CACHE_BYTES = 1 << 30
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,7 @@ def detector_course(folder: Path, settings: Settings) -> Course:
     seen_px = np.vstack(sizes_px[:first_held])
     design = Design(names, sensors, settings.image_px, anchors_of(seen_px).tolist())
     recipe = Detection(design, settings, max(MIN_CROP_PX, float(np.percentile(seen_px.max(axis=1), HELD_PERCENT))))
+    log.info("sensors: %s; classes: %s; %d boxes", ", ".join(sensors), ", ".join(names), len(seen_px))
     halves = Frames(moments[:first_held]), Frames(moments[first_held:])
     return Course(recipe, *halves, digest.hexdigest(), {NOTE: json.dumps(asdict(design))})
 

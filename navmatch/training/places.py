@@ -18,6 +18,7 @@ from scipy.sparse.csgraph import connected_components
 
 from navmatch.errors import InputError
 from navmatch.imaging import Array, stretch, to_bytes
+from navmatch.io.pairs import sensor_folders
 from navmatch.io.rasters import infrared_band, open_raster, reading, visible_bands
 from navmatch.training.recipe import VALIDATION_SHARE, Course, Recipe, Settings
 
@@ -66,7 +67,8 @@ def on_places(
         recipe = recipe_of(settings)
         places = [place for place in load_places(folder) if place.has_infrared or not needs_infrared]
         if not places:
-            raise InputError(f"{folder}: {settings.model} needs rasters with an infrared band (R, G, B, NIR)")
+            hint = "; for labelled pairs, give --model detector" * bool(sensor_folders(folder))
+            raise InputError(f"{folder}: {settings.model} needs rasters with an infrared band (R, G, B, NIR){hint}")
         digest = hashlib.sha256()
         for place in places:
             digest.update(place.dates[0].tobytes())

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from navmatch.errors import InputError
 from navmatch.io.output import replacing
+from navmatch.io.text import check_file
 from navmatch.training.autoencoders import DenseFuse, FpnFuse
 from navmatch.training.ccafusion import CcaFusion
 from navmatch.training.deepfuse import DeepFuse
@@ -76,6 +77,7 @@ class Run:
             partial.write_bytes(save(tensors, {"run": json.dumps(self._identity), "step": str(self.step)}))
 
     def resume(self, path: Path) -> None:
+        check_file(path)
         parts: dict[str, dict[str, Tensor]] = {"network": {}, "optimiser": {}}
         try:
             with safe_open(path, "pt") as file:

@@ -59,6 +59,14 @@ def test_no_fix_exits_1(run, sample):
         ("ref.tif", "map info BAD"),
         ("ref.tif", "bench BAD"),
         ("truth.txt", "track BAD ref.tif"),
+        ("live.png", "track . ref.tif --fps 5 --telemetry BAD"),
+        ("live.png", "match live.png ref.tif --mask BAD"),
+        ("live.png", "match live.png ref.tif --detector BAD"),
+        ("live.png", "detect live.png --model BAD"),
+        ("live.png", "map build ref.tif -o library --area BAD"),
+        ("ref.tif", "train BAD -o mine.onnx"),
+        ("ref.tif", "train BAD --model detector -o mine.onnx"),
+        ("ref.tif", "ablate . BAD"),
     ],
 )
 def test_a_bad_file_gets_one_line_that_names_it(run, sample, original, command, content):

@@ -96,7 +96,8 @@ def test_the_mask_covers_the_objects_and_keeps_the_users(model):
     assert mask[0].all()
     assert mask[(visible[..., 0] > 200) | (infrared > 7100)].all()
     assert mask.mean() < 0.6
-    assert detector.mask(infrared, None, None, None)[int(rows[1][2] * HEIGHT), int(rows[1][1] * WIDTH)]
+    for alone in (infrared, np.dstack([infrared] * 3)):  # as a video gives it
+        assert detector.mask(alone, None, None, None)[int(rows[1][2] * HEIGHT), int(rows[1][1] * WIDTH)]
 
 
 def test_what_is_detected_counts_for_nothing_in_a_fix(model, world, reference, monkeypatch):
@@ -125,6 +126,8 @@ def test_refusals(model, unseen, run, sample):
     run("detect", "live.png", "--model", SHIPPED / "dense.onnx").refused("dense-features", "detector")
     run("fuse", "live.png", "ir.png", "-o", "out.png", "--method", model).refused("kind detector")
     run("detect", "live.png", "--model", model, "--plot", "live.png").refused("also an input")
+    run("train", unseen, "--model", "detector", "--width", 8, "-o", "a.onnx").refused("--width does not apply")
+    run("train", unseen, "--no-gate", "-o", "a.onnx").refused("--gate does not apply")
     other = write_folder(sample / "other", [1])
     (other / "classes.txt").write_text("disc\nlorry\n")
     run("detect", other, "--model", model).refused("lorry", "unknown")

@@ -143,6 +143,13 @@ def test_the_external_position_command_and_its_answer(autopilot, link):
     assert wait_for(lambda: link.refusals) == {"MAV_RESULT_DENIED": 1}
 
 
+def test_timesync_is_answered_with_our_clock(autopilot, link, monkeypatch):
+    monkeypatch.setattr("navmatch.flight.link.now_s", lambda: 500.0)
+    autopilot.say("timesync", 0, 123)
+    (answer,) = wait_for(lambda: autopilot.all("TIMESYNC"))
+    assert (answer.tc1, answer.ts1) == (500 * 10**9, 123)
+
+
 def test_attitude_is_the_autopilots_at_the_moment_of_exposure(autopilot, link, monkeypatch):
     asked = wait_for(lambda: [each for each in autopilot.all("COMMAND_LONG") if each.command == 511])
     assert (asked[0].param1, asked[0].param2) == (30, 20_000)
@@ -177,8 +184,10 @@ def test_a_steady_feed_predicts_at_5_hz_for_one_second(monkeypatch):
     feed.give(fixed_point(), 99.9)
     monkeypatch.setattr(feed._closed, "wait", lambda seconds: clock.append(clock.pop() + seconds) or clock[0] > 103)
     feed._keep_sending()
-    assert [report.time_s for report in reports] == pytest.approx([100, 100.2, 100.4, 100.6, 100.8])
-    assert (reports[-1].lat - 47) * 111_170 == pytest.approx(9, abs=0.01)
+    assert [report.time_s for report in reports] == pytest.approx(
+        [99.8, 100, 100.2, 100.4, 100.6]
+    )  # as old as ArduPilot takes it to be
+    assert (reports[-1].lat - 47) * 111_170 == pytest.approx(7, abs=0.01)
     assert reports[-1].sigma_m > reports[0].sigma_m
 
 

@@ -84,9 +84,9 @@ def test_it_recovers_from_a_jump(flown):
 def test_motion_between_frames_bridges_ground_that_is_not_on_the_map(flown, monkeypatch):
     locate, calls = Locator.locate, []
 
-    def failing_later(*values):
+    def failing_later(*values, **options):
         calls.append(None)
-        return locate(*values) if len(calls) <= 6 else NOT_ON_MAP
+        return locate(*values, **options) if len(calls) <= 6 else NOT_ON_MAP
 
     monkeypatch.setattr(Locator, "locate", failing_later)
     states, points, misses_m, _ = flown(replace(FLIGHT, frames=40))

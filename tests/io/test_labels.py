@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from navmatch import InputError
-from navmatch.io.labels import read_labelled, yolo_boxes
+from navmatch.io.label_formats import yolo_entry
+from navmatch.io.labels import read_labelled
 
 BOX = [0.1, 0.2, 0.5, 0.8]
 
@@ -30,8 +31,8 @@ def yolo(folder, text="1 0.3 0.5 0.4 0.6\n", home="labels", names=("classes.txt"
 
 def coco(folder, **changes):
     content = {
-        "images": [{"id": 7, "file_name": "visible\\a2.png", "width": 100, "height": 50}],
-        "categories": [{"id": 3, "name": "car"}, {"id": 9, "name": "person"}],
+        "images": [{"id": 5 + n, "file_name": f"visible\\a{n}.png", "width": 100, "height": 50} for n in (1, 2)],
+        "categories": [{"id": 0, "name": "car"}, {"id": 3, "name": "car"}, {"id": 9, "name": "person"}],
         "annotations": [{"id": 41, "image_id": 7, "category_id": 9, "bbox": [10, 10, 40, 30], **changes}],
     }
     (folder / "boxes.json").write_text(json.dumps(content))
@@ -43,10 +44,12 @@ def coco(folder, **changes):
     [
         yolo,
         coco,
+        lambda folder: coco(yolo(folder, "Notes", names=("rig.json", "{}")), iscrowd="0"),
+        lambda folder: yolo(yolo(folder), home="infrared"),
         lambda folder: yolo(folder, "\ufeff\r\n 1.0\t0.3 5e-1 .4 0.6 \r\n\r\n"),
         lambda folder: yolo(folder, home="visible", names=("visible/classes.txt", "car\r\nperson")),
         lambda folder: yolo(folder, names=("data.yaml", "names:\n  1: person\n  0: car\n")),
-        lambda folder: yolo(folder, names=("data.yaml", "names: [car, person]")),
+        lambda folder: yolo(folder, names=("data.yml", "names: [car, person]")),
     ],
 )
 def test_every_form_gives_the_same_boxes(folder, write):
@@ -54,6 +57,7 @@ def test_every_form_gives_the_same_boxes(folder, write):
     assert names == ["car", "person"]
     assert (len(empty.boxes), labelled.classes.tolist()) == (0, [1])
     assert labelled.boxes[0] == pytest.approx(BOX)
+    assert not labelled.crowd.any()
     assert labelled.files["infrared"] == folder / "infrared/a2.png"
 
 
@@ -103,10 +107,29 @@ def test_missing_partners_and_names(folder):
         read_labelled(folder)
 
 
+def test_labels_that_do_not_fit_their_frames(folder, caplog):
+    path = coco(folder) / "boxes.json"
+    content = json.loads(path.read_text())
+    content["images"] = [content["images"][1] | {"width": 50, "height": 100}]
+    path.write_text(json.dumps(content))
+    (labelled,) = read_labelled(folder)[1]
+    assert "1 of 2 frames have no labels, and are left out" in caplog.text
+    with pytest.raises(InputError, match="image 7: was labelled at 50 x 100 px"):
+        labelled.frames()
+    with pytest.raises(InputError, match="labels the same frame"):
+        read_labelled(yolo(yolo(folder), "0 0.5 0.5 0.1 0.1", home="infrared"))
+
+
+def test_a_misnamed_sensor_is_not_dropped_in_silence(folder, caplog):
+    (folder / "infrared").rename(folder / "infra-red")
+    assert list(read_labelled(yolo(folder))[1][0].files) == ["visible"]
+    assert "infra-red: these images are not used" in caplog.text
+
+
 @given(st.lists(st.integers(0, 1000), min_size=4, max_size=4, unique=True))
 def test_any_box_in_the_image_survives_rounding(tmp_path_factory, edges):
     (left, right), (top, bottom) = sorted(edges[:2]), sorted(edges[2:])
     path = tmp_path_factory.getbasetemp() / "one.txt"
     values = np.array([(left + right) / 2, (top + bottom) / 2, right - left, bottom - top]) / 1000
     path.write_text("0 " + " ".join(f"{value:.3f}" for value in values))
-    assert yolo_boxes(path, 1)[0][1:5] == pytest.approx(np.array([left, top, right, bottom]) / 1000, abs=1e-3)
+    assert yolo_entry(path, 1).boxes[0][1:5] == pytest.approx(np.array([left, top, right, bottom]) / 1000, abs=1e-3)

@@ -48,16 +48,17 @@ def test_kinds_of_raster(raster, scene, world, kind):
     assert world.miss_m(located(path, world)) < 0.6
 
 
-def test_control_points_agree_with_gdal(raster):
+@pytest.mark.parametrize("count", [5, 6, 9, 20])
+def test_control_points_agree_with_gdal(raster, count):
     rng = np.random.default_rng(0)
     points = [
         GroundControlPoint(y, x, 5e5 + x + 1e-4 * x * y + rng.normal(), 5e6 - y + 2e-4 * x * x)
-        for x, y in rng.uniform(0, 300, (20, 2))
+        for x, y in rng.uniform(0, 300, (count, 2))
     ]
     grid = Files().header(raster("m.tif", np.ones((300, 300), np.uint8), transform=None, gcps=points)).georeference.grid
     place = grid.to_crs(np.array([70.0, 200]))
     assert place == pytest.approx(rasterio.transform.xy(points, 200, 70), abs=1e-3)
-    assert grid.from_crs(place) == pytest.approx([70, 200], abs=0.02)
+    assert grid.from_crs(place) == pytest.approx([70, 200], abs=0.02 if count > 9 else 0.2)
 
 
 def test_a_huge_map_is_read_only_near_the_prior(world, tmp_path, monkeypatch):

@@ -101,3 +101,14 @@ def test_a_height_above_takeoff_alone_widens_the_search(world, reference):
 
 def test_a_gimbal_that_looks_ahead_has_a_positive_pitch():
     assert gimbal_attitude(30, -70, 0) == pytest.approx((30, 20, 0), abs=1e-9)
+
+
+def test_a_fisheye_that_sees_past_the_horizon(world, reference):
+    camera = Camera((424, 400), np.array([[143, 0, 211.5], [0, 143, 199.5], [0, 0, 1]]), (0, 0, 0, 0), fisheye=True)
+    offsets = np.dstack(np.mgrid[:400, :424][::-1]) - (211.5, 199.5)
+    angles = np.linalg.norm(offsets, axis=2, keepdims=True) / 143
+    ground_m = 60 * offsets / 143 / angles * np.tan(np.minimum(angles, 1.5))
+    points = ground_m @ world.homography(400, 330, 70, 1, (1, 1))[:2, :2].T + (400, 330)
+    frame = cv2.remap(world.later[..., :3], np.float32(points), None, cv2.INTER_CUBIC)
+    fix = Locator(reference, camera=camera).locate(frame, prior=Prior(heading_deg=72, height_m=62))
+    assert world.miss_m(fix.camera) < 1.5
