@@ -119,6 +119,7 @@ def run(folder, name, fault):
     problems = {
         f"status {child.returncode}": child.returncode != status,
         f"{len(lines)} lines": len(lines) != (fault != "closed pipe"),
+        "no cause named": any("out of memory" in line for line in lines),
         "a file changed": any(after.get(path) != state for path, state in before.items()),
         "a partial file is left": any(path.name.startswith(".partial") for path in after),
     }

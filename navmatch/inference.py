@@ -16,6 +16,7 @@ Product = Callable[[Array, Array], Array]
 Padding = Literal["symmetric", "constant"]
 
 MODEL_FORMAT = 1
+MAX_BYTES = 512 << 20
 SHIPPED = Path(__file__).parent / "models"
 
 
@@ -37,6 +38,8 @@ class Network:
 
     def __init__(self, path: Path, threads: int | None = None) -> None:
         try:
+            if path.stat().st_size > MAX_BYTES:
+                raise InputError(f"{path}: is larger than the limit of {MAX_BYTES >> 20} MB for a model")
             content = path.read_bytes()
         except OSError as error:
             raise InputError(f"{path}: {(error.strerror or str(error)).lower()}") from error

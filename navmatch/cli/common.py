@@ -56,4 +56,6 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]
         table.add_row(*map(str, row))
     console = Console(markup=False, highlight=False, emoji=False)
     console.width = console.width if console.is_terminal else 240
-    console.print(table)
+    with console.capture() as text:  # rich would end the process itself on a closed pipe
+        console.print(table)
+    print(text.get(), end="", flush=True)

@@ -5,6 +5,9 @@ independence and a Frechet bound that has their correlation. A bound has at most
 those are visited.
 """
 
+from concurrent.futures import ThreadPoolExecutor
+
+import cv2
 import numpy as np
 import pywt
 
@@ -16,12 +19,16 @@ CHUNK = 8192  # windows at a time, which keeps them in the processor's cache
 
 def fmi_wavelet(first: Array, second: Array, fused: Array) -> float:
     windows = [np.lib.stride_tricks.sliding_window_view(_features(image), (3, 3)) for image in (first, second, fused)]
-    rows, total = max(1, CHUNK // windows[0].shape[1]), 0.0
-    for start in range(0, len(windows[0]), rows):
+    rows = max(1, CHUNK // windows[0].shape[1])
+
+    def chunk(start: int) -> float:
         a, b, f = (
             _distributions(each[start : start + rows].transpose(3, 2, 0, 1).reshape(PLACES, -1)) for each in windows
         )
-        total += float(shared_information(a, f).sum(dtype=float) + shared_information(b, f).sum(dtype=float))
+        return float(shared_information(a, f).sum(dtype=float) + shared_information(b, f).sum(dtype=float))
+
+    with ThreadPoolExecutor(cv2.getNumThreads()) as pool:
+        total = sum(pool.map(chunk, range(0, len(windows[0]), rows)))
     return total / (2 * windows[0].shape[0] * windows[0].shape[1])
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from navmatch.evaluation.scene import make_scene, write_scene
+from navmatch.evaluation.scene import ORIGIN_M, make_scene, write_scene
 from navmatch.evaluation.shots import exposed, nadir_view, shoot
 from navmatch.io.images import write_image
 from navmatch.io.output import write_text
@@ -15,9 +15,8 @@ FILES = ("ref.tif", "live.png", "ir.png", "truth.txt", "cases.csv")
 
 def write_sample(folder: Path, seed: int = 3) -> None:
     rng = np.random.default_rng(seed)
-    write_scene(
-        folder / "ref.tif", make_scene(MAP_SIZE, seed)[..., :3], compress="jpeg", photometric="ycbcr", jpeg_quality=92
-    )
+    jpeg = {"compress": "jpeg", "photometric": "ycbcr", "jpeg_quality": 92, "predictor": 1}
+    write_scene(folder / "ref.tif", make_scene(MAP_SIZE, seed)[..., :3], ORIGIN_M, **jpeg)
     map_from_frame = nadir_view(np.array([430.0, 300.0]), 38.0, 0.75, FRAME_SIZE)
     bands = shoot(make_scene(MAP_SIZE, seed, date=1), map_from_frame, FRAME_SIZE)
     write_image(folder / "live.png", exposed(bands[..., :3], rng, gain=0.12))

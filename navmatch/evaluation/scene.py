@@ -5,12 +5,11 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-import rasterio
 from rasterio.transform import from_origin
 
 from navmatch.geometry import Size
 from navmatch.imaging import Array
-from navmatch.io.output import replacing
+from navmatch.io.georeferenced import write_geotiff
 
 Rng = np.random.Generator
 CRS, ORIGIN_M, GSD_M = "EPSG:32632", (465_000, 5_250_000), 0.5
@@ -100,17 +99,7 @@ def _houses(image: Array, start: Array, end: Array, sun: Array, land: Rng, seaso
 
 def write_scene(path: Path, bands: Array, origin_m: tuple[float, float] = ORIGIN_M, **options: object) -> None:
     """A GeoTIFF, placed at a made-up spot."""
-    height, width, count = bands.shape
-    profile = {
-        "crs": CRS,
-        "transform": from_origin(*origin_m, GSD_M, GSD_M),
-        "tiled": True,
-        "compress": "deflate",
-    } | options
-    with (
-        replacing(path) as partial,
-        rasterio.open(partial, "w", "GTiff", width, height, count, dtype=bands.dtype, **profile) as file,
-    ):
-        file.write(bands.transpose(2, 0, 1))
-        file.descriptions = ("red", "green", "blue", "nir")[:count]
-        file.update_tags(TIFFTAG_IMAGEDESCRIPTION="A synthetic scene made by navmatch. It shows no real place.")
+    place = {"width": bands.shape[1], "height": bands.shape[0], "crs": CRS}
+    place["transform"] = from_origin(*origin_m, GSD_M, GSD_M)
+    note = "A synthetic scene made by navmatch. It shows no real place."
+    write_geotiff(path, bands, place | options, names=("red", "green", "blue", "nir")[: bands.shape[2]], note=note)

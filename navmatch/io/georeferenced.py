@@ -75,15 +75,26 @@ def write_sidecar(path: Path, place: Place | None) -> None:
         sidecar.unlink(missing_ok=True)  # it would put the new image where the old one lay
 
 
-def write_geotiff(path: Path, image: Array, place: Place, valid: Array | None = None, overviews: bool = False) -> None:
+def write_geotiff(
+    path: Path,
+    image: Array,
+    place: Place,
+    valid: Array | None = None,
+    overviews: bool = False,
+    names: tuple[str, ...] = (),
+    note: str = "",
+) -> None:
     """Built in memory, since GDAL does not always report a full disk."""
     planes = image[None] if image.ndim == 2 else image.transpose(2, 0, 1)
     options = {"tiled": True, "compress": "deflate", "zlevel": 3, "predictor": 3 if image.dtype.kind == "f" else 2}
     options |= {"photometric": "rgb"} if len(planes) == 3 else {}
     try:
         with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True), rasterio.MemoryFile() as memory:
-            with memory.open(driver="GTiff", count=len(planes), dtype=image.dtype, **place, **options) as file:
+            with memory.open(driver="GTiff", count=len(planes), dtype=image.dtype, **options | place) as file:
                 file.write(planes)
+                if names:
+                    file.descriptions = names
+                    file.update_tags(TIFFTAG_IMAGEDESCRIPTION=note)
                 if valid is not None:
                     file.write_mask(valid)
                 if overviews and (factors := [2**level for level in range(1, 12) if max(image.shape) >> level >= 64]):
