@@ -15,7 +15,6 @@ import numpy as np
 from navmatch.cases import Setup, given_priors, shared_map
 from navmatch.cli import options, report
 from navmatch.cli.common import with_progress
-from navmatch.errors import InputError
 from navmatch.flight.feed import AVERAGING_S, Feed
 from navmatch.flight.logbook import Logbook
 from navmatch.flight.ports import is_address
@@ -98,7 +97,7 @@ def _fly(source: str, values: dict[str, Any], tracker: Tracker, stack: ExitStack
     name, latency_s = values["telemetry"], values["latency_ms"] / 1000
     recorded = read_telemetry(Path(name)) if name and not is_address(name) else None
     if values["use_gps"] and not values["near"] and recorded and not recorded.has_position:
-        raise InputError(f"{name}: names no latitude and longitude for --use-gps; give --near")
+        report(f"{name}: names no latitude and longitude for --use-gps, so the whole map is searched; give --near")
     offset_s = values["clock_offset"] - latency_s
     row_times_s = [time_s - offset_s for time_s in recorded.times_s] if recorded else None
     frames = _opened(source, values["fps"], row_times_s, stack)
