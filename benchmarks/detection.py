@@ -11,7 +11,6 @@ import json
 import shutil
 import subprocess
 import sys
-import tempfile
 import time
 from collections import defaultdict
 from pathlib import Path
@@ -71,29 +70,20 @@ def score(data, out):
 
 
 def timing(data, out):
-    """The network alone, on 640 x 640 px. Its weights do not change its time, so these are untrained."""
-    from navmatch.detection.design import Design
-    from navmatch.training.detector_recipe import Detection
-    from navmatch.training.export import export
-    from navmatch.training.recipe import Settings
-
-    kinds = {"pair": (["visible", "infrared"], True), "visible": (["visible"], True), "infrared": (["infrared"], True)}
-    kinds["visible, plain first layer"] = ["visible"], False
-    with tempfile.TemporaryDirectory() as folder:
-        for size in "ns":
-            calls, times = {}, defaultdict(list)
-            for name, (sensors, encoders) in kinds.items():
-                design = Design(["person"], sensors, 640, [[32, 32]] * 9)
-                recipe = Detection(design, Settings("detector", 1, size=size, encoders=encoders))
-                export(recipe, path := Path(folder) / f"{size}{name}.onnx", {})
-                frames = [np.random.default_rng(0).random((n, 640, 640), np.float32) for n in recipe.inputs.values()]
-                calls[name] = load_network(path, None), frames
-            for _ in range(25):
-                for name, (network, frames) in calls.items():
-                    started = time.perf_counter()
-                    network(*frames)
-                    times[name].append(1000 * (time.perf_counter() - started))
-            print(size, {name: round(float(np.median(each)), 1) for name, each in times.items()}, "ms")
+    """The network alone, on 640 x 640 px. The one with a plain first layer is all but untrained."""
+    if not (plain := out / "timing/plain.onnx").exists():
+        plain.parent.mkdir(exist_ok=True)
+        options = "--model", "detector", "--steps", 1, "--sensors", "visible", "--no-encoders"
+        process(*NAVMATCH, "train", out / "train", "-o", plain, *options)
+    planes = {"both.0": (3, 1), "visible.0": (3,), "infrared.0": (1,), "timing/plain": (3,)}
+    times = defaultdict(list)
+    for _ in range(25):
+        for name, counts in planes.items():
+            network, frames = load_network(out / f"{name}.onnx", None), [np.ones((n, 640, 640), "f") for n in counts]
+            started = time.perf_counter()
+            network(*frames)
+            times[name].append(1000 * (time.perf_counter() - started))
+    print({name: round(float(np.median(each)), 1) for name, each in times.items()}, "ms")
 
 
 if __name__ == "__main__":

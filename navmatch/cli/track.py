@@ -15,7 +15,7 @@ import numpy as np
 from navmatch.cases import Setup, given_priors, shared_map
 from navmatch.cli import options, report
 from navmatch.cli.common import with_progress
-from navmatch.flight.feed import AVERAGING_S, Feed
+from navmatch.flight.feed import AVERAGING_S, Feed, aside_m
 from navmatch.flight.logbook import Logbook
 from navmatch.flight.ports import is_address
 from navmatch.flight.sources import Frames, LiveCamera, now_s, open_frames, with_partners
@@ -106,7 +106,7 @@ def _fly(source: str, values: dict[str, Any], tracker: Tracker, stack: ExitStack
         recorded.check_covers(Path(name), frames.times_s[0] + offset_s, frames.times_s[-1] + offset_s)
     feed, live_telemetry = _connect(values, stack)
     if feed and not tracker.locator.camera:
-        report("without --camera, what is sent is the ground at the frame's centre, which is off by the tilt")
+        report("without --camera, what is sent is the ground at the frame's centre, with an error that allows for tilt")
     mask = read_image(values["mask"], with_nodata=False) if values["mask"] else None
     steady = {name: value for name, value in given_priors(values).items() if name in STEADY_PRIORS}
     paced, start_s = bool(frames.times_s and (feed or live_telemetry)), None
@@ -128,9 +128,10 @@ def _fly(source: str, values: dict[str, Any], tracker: Tracker, stack: ExitStack
             known["radius_m"] = values["radius"]
         else:
             known = {key: value for key, value in known.items() if key not in ("lat", "lon")}
-        point = tracker.update(time_s - latency_s, image, other, Prior(**steady | known), mask)
+        point = tracker.update(time_s - latency_s, image, other, telemetry := Prior(**steady | known), mask)
         if feed:
-            feed.give(point, wall_s - latency_s)
+            long_side_px = max((max(each.shape) for each in (image, other) if each is not None), default=0)
+            feed.give(point, wall_s - latency_s, aside_m(point, long_side_px, telemetry))
         yield replace(point, time_s=round(point.time_s, 6))
 
 

@@ -8,12 +8,14 @@ from dataclasses import dataclass
 
 from navmatch.flight.points import TrackPoint
 from navmatch.flight.sources import now_s
+from navmatch.results import Prior
 
 STEADY_HZ = 5.0
 HOLD_S = 1.0  # a steady output goes on this long after the last fix
 MAX_DELAY_S = 0.25  # PX4 and ArduPilot drop older measurements
 RECEIVER_LAG_S = 0.2  # ArduPilot takes a receiver's position to be this old, whatever its time stamp says
 AVERAGING_S = 5.0
+UNKNOWN_TILT_DEG = 8.0
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,15 @@ class Report:
     resets: int
 
 
+def aside_m(point: TrackPoint, long_side_px: int, telemetry: Prior) -> float:
+    """With no calibration a point is the ground at the frame's centre. A usual lens spans about its own height."""
+    if point.fix is None or point.fix.camera or not point.fix.gsd_m:
+        return 0.0
+    angles = [angle for angle in (telemetry.roll_deg, telemetry.pitch_deg) if angle is not None]
+    tilt_deg = min(math.hypot(*angles, telemetry.attitude_error_deg), 80) if angles else UNKNOWN_TILT_DEG
+    return point.fix.gsd_m * long_side_px * math.tan(math.radians(tilt_deg))
+
+
 class Feed:
     """A steady feed sends the predicted state five times a second; any other sends each fix once, as it was measured.
 
@@ -46,20 +57,21 @@ class Feed:
         self._send, self._steady, self._averaging_s = send, steady, averaging_s
         self.counts: Counter[str] = Counter(sent=0, late=0)
         self._latest: tuple[TrackPoint, float] | None = None
+        self._aside_m = 0.0
         self._gap_s, self._closed = 1 / STEADY_HZ, threading.Event()
         self._thread = threading.Thread(target=self._keep_sending, daemon=True)
         if steady:
             self._thread.start()
 
-    def give(self, point: TrackPoint, exposed_s: float) -> None:
-        """`exposed_s` is the moment of the point's frame by `now_s`."""
+    def give(self, point: TrackPoint, exposed_s: float, aside_m: float = 0.0) -> None:
+        """`exposed_s` is the moment of the point's frame by `now_s`. The aircraft may be `aside_m` from the point."""
         if point.state == "lost":
             self._latest = None
         if point.fix is None:
             return
         if self._latest:
             self._gap_s += 0.3 * (min(exposed_s - self._latest[1], self._averaging_s) - self._gap_s)
-        self._latest = point, exposed_s
+        self._latest, self._aside_m = (point, exposed_s), aside_m
         if now_s() - exposed_s > (HOLD_S if self._steady else MAX_DELAY_S):
             self.counts["late"] += 1
         elif not self._steady:
@@ -93,7 +105,7 @@ class Feed:
             now_s(),
             place.lat,
             place.lon,
-            math.sqrt(widest_m2 + (repeats - 1) * (point.map_error_m or 0) ** 2),
+            math.sqrt(widest_m2 + self._aside_m**2 + (repeats - 1) * (point.map_error_m or 0) ** 2),
             point.velocity_en_m_s,
             point.speed_sigma_m_s or 0.0,
             point.heading_deg,

@@ -13,7 +13,7 @@ import pynmea2
 import pytest
 from pymavlink.dialects.v20 import common as mavlink
 
-from navmatch import Fix, TrackPoint
+from navmatch import Fix, Prior, TrackPoint
 from navmatch.flight import feed as feeds
 from navmatch.flight.feed import Feed, Report
 from navmatch.flight.filter import Estimate
@@ -174,6 +174,15 @@ def test_a_fix_is_sent_once_and_never_late_coasting_or_lost(monkeypatch):
     feed.give(fixed_point(), 99.7)
     assert (feed.counts, reports[0].time_s) == ({"sent": 1, "late": 1}, 99.9)
     assert reports[0].sigma_m ** 2 / (5 * 5) >= 3**2  # five seconds of them, averaged, are no surer than the map
+
+
+@pytest.mark.parametrize(("telemetry", "least_m"), [(Prior(roll_deg=0, pitch_deg=20), 43), (Prior(), 16)])
+def test_the_ground_under_a_tilted_frame_is_not_passed_off_as_the_aircraft(telemetry, least_m):
+    point, reports = fixed_point(), []
+    point = replace(point, fix=replace(point.fix, gsd_m=0.2))
+    feed = Feed(lambda report: reports.append(report) or True, steady=False, averaging_s=0)
+    feed.give(point, feeds.now_s() + 60, feeds.aside_m(point, 600, telemetry))
+    assert least_m < reports[0].sigma_m < least_m + 2
 
 
 def test_a_steady_feed_predicts_at_5_hz_for_one_second(monkeypatch):
