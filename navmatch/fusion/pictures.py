@@ -10,7 +10,7 @@ from navmatch.arrays import check_same_view, checked, clean_grey, value_range
 from navmatch.errors import InputError
 from navmatch.frames import Frame
 from navmatch.fusion import multifocus
-from navmatch.fusion.methods import METHODS, check_name, load_method
+from navmatch.fusion.methods import METHODS, Method, check_name, load_method
 from navmatch.fusion.tiles import in_tiles
 from navmatch.imaging import Array, Picture
 from navmatch.inference import load_network
@@ -35,17 +35,22 @@ def fuse(
         raise InputError("color needs a first frame in colour, and this one is grey")
     if alignment is None:
         check_same_view(visible, infrared, "infrared")
-    pixels = clean_grey(visible)
-    low, high = value_range(pixels, visible.dtype)
-    first = Picture.of((pixels - np.float32(low)) / np.float32(high - low))
-    second = Frame(infrared, find_borders=False)
-    source = alignment.warp(second, first.size) if alignment else second
-    fused = np.clip(in_tiles(load_method(method, threads), first, source.at(first.size)), 0, 1)
+    fused, low, high = _fused(visible, infrared, load_method(method, threads), alignment)
     if visible.dtype == np.uint16:
         high = max(high, low + MIN_COUNTS)
         low, high = low - max(0, high - 65535), min(high, 65535)
     fused = fused * np.float32(high - low) + np.float32(low)
     return _in_depth(_coloured(fused, visible, max(high, 0)) if color else fused, visible.dtype)
+
+
+def _fused(visible: Array, infrared: Array, method: Method, alignment: Alignment | None) -> tuple[Array, float, float]:
+    """On 0..1, with the first frame's black and white. Its large working copies end with it."""
+    pixels = clean_grey(visible)
+    low, high = value_range(pixels, visible.dtype)
+    first = Picture.of(pixels := (pixels - np.float32(low)) / np.float32(high - low))
+    second = Frame(infrared, find_borders=False)
+    source = alignment.warp(second, first.size) if alignment else second
+    return np.clip(in_tiles(method, first, source.at(first.size)), 0, 1), low, high
 
 
 def selects_focus(method: str | PathLike[str]) -> bool:
@@ -77,7 +82,9 @@ def fuse_stack(
 
 def _coloured(brightness: Array, colours: Array, white: float) -> Array:
     """Scale all three planes alike, which keeps hue and saturation; and no further than the brightest allows."""
-    planes = np.maximum(np.nan_to_num(colours[..., :3].astype(np.float32)), np.float32(1e-4 * white + 1e-20))
+    planes = colours[..., :3].astype(np.float32)
+    np.fmax(planes, np.float32(1e-4 * white + 1e-20), out=planes)  # which also replaces NaN
+    np.minimum(planes, np.finfo(np.float32).max, out=planes)
     ceiling = np.iinfo(colours.dtype).max if colours.dtype.kind == "u" else np.inf
     red, green, blue = planes.transpose(2, 0, 1)
     gain = np.minimum(3 * brightness / (red + green + blue), ceiling / np.maximum(np.maximum(red, green), blue))

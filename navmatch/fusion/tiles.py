@@ -8,7 +8,8 @@ from navmatch.fusion.centred import Centred
 from navmatch.fusion.methods import Method
 from navmatch.imaging import Array, Picture
 
-TILE_PX = 640
+WHOLE_PX = 768
+TILE_PX = 544  # fpnfuse needs 0.9 GB for one
 OVERLAP_PX = 128
 DROPPED_PX = 24  # of a tile's edge, where a method lacks its context
 
@@ -17,7 +18,7 @@ def in_tiles(method: Method, first: Picture, second: Picture) -> Array:
     """Neighbouring tiles fade into each other, since a method's global statistics differ between them."""
     if isinstance(method, Centred):  # about the whole frames' means
         return Centred(partial(in_tiles, method.inner))(first, second)
-    if max(first.size) <= TILE_PX + OVERLAP_PX:
+    if max(first.size) <= WHOLE_PX:
         return method(first, second)
     fused = np.zeros(first.pixels.shape, np.float32)
     for rows, row_weights in _spans(first.size[1]):
