@@ -8,7 +8,7 @@ import numpy as np
 import pyproj
 import rasterio
 
-from navmatch.evaluation.scene import CRS, GSD_M, ORIGIN_M
+from navmatch.simulation.scene import CRS, GSD_M, ORIGIN_M
 
 GEOD = pyproj.Geod(ellps="WGS84")
 NAVMATCH = sys.executable, "-m", "navmatch"

@@ -19,7 +19,7 @@ import numpy as np
 from common import NAVMATCH, process
 from PIL import Image
 
-from navmatch.inference import load_network
+from navmatch.models.runtime import load_network
 
 STEPS = 1500
 SCENE_GAP = 100  # frames whose numbers are closer than this belong to one scene

@@ -19,7 +19,7 @@ import cv2
 import rasterio
 from common import NAVMATCH
 
-from navmatch.evaluation.scene import make_scene, write_scene
+from navmatch.simulation.scene import make_scene, write_scene
 
 SAMPLE = Path(__file__).parents[1] / "reference_maps/sample"
 LIMIT_S, LIMIT_BYTES = 120, 3 << 30

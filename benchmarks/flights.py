@@ -17,9 +17,9 @@ import numpy as np
 from common import write
 
 import navmatch
-from navmatch.evaluation.simulator import Flight, fly, miss_m
-from navmatch.geometry import apply
-from navmatch.imaging import grey, local_contrast
+from navmatch.core.geometry import apply
+from navmatch.imagery.pixels import grey, local_contrast
+from navmatch.simulation.flight import Flight, fly, miss_m
 
 FALSE_FRAME, WRONG_PX, CLEAR = 20, 45, 0.9  # the trials call a camera wrong at 45 map pixels
 RECOVERY_FRAMES = 10

@@ -15,8 +15,8 @@ import numpy as np
 from cachetools import cached
 
 import navmatch
-from navmatch.evaluation.metrics import as_grey, fusion_metrics, ssim
 from navmatch.fusion.methods import METHODS
+from navmatch.metrics.fusion import as_grey, fusion_metrics, ssim
 
 THERMAL = [name for name in METHODS if name not in ("multifocus", "fpnfuse-nuclear")]  # the last takes minutes
 

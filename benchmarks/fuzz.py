@@ -18,10 +18,10 @@ import atheris
 
 with atheris.instrument_imports(include=["navmatch"]):
     import navmatch
-    from navmatch.cases import read_cases
-    from navmatch.flight.telemetry import read_telemetry
     from navmatch.io.label_formats import coco_entries, yolo_entry
+    from navmatch.io.telemetry import read_telemetry
     from navmatch.io.text import read_json
+    from navmatch.jobs.cases import read_cases
     from navmatch.maps.region import Region
 
 LIBRARY = Path(__file__).parents[1] / "tests/maps/library-format-1"

@@ -20,8 +20,8 @@ from rasterio.windows import Window
 from scipy.io import savemat
 
 import navmatch
-from navmatch.evaluation.scene import CRS, GSD_M, ORIGIN_M, make_scene
-from navmatch.evaluation.shots import nadir_view, shoot
+from navmatch.simulation.scene import CRS, GSD_M, ORIGIN_M, make_scene
+from navmatch.simulation.shots import nadir_view, shoot
 
 
 def frame_of(scene, side=512):

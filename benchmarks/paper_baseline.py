@@ -16,12 +16,12 @@ import numpy as np
 import torch
 
 import navmatch
-from navmatch.evaluation.experiments import TURNS_DEG, Conditions, Task, live_frames, match_once, reference_image
-from navmatch.evaluation.imagery import find_imagery
-from navmatch.evaluation.tiles import cut_tiles
-from navmatch.evaluation.truth import count_correct, score_matches
-from navmatch.imaging import Picture, grey
+from navmatch.experiments.experiments import TURNS_DEG, Conditions, Task, live_frames, match_once, reference_image
+from navmatch.experiments.imagery import find_imagery
+from navmatch.experiments.tiles import cut_tiles
+from navmatch.imagery.pixels import Picture, grey
 from navmatch.maps.picture import picture_map
+from navmatch.metrics.matches import count_correct, score_matches
 from navmatch.training.fusion_network import FusionNetwork
 
 WIDE = FusionNetwork(64).eval()

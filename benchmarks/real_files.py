@@ -13,10 +13,10 @@ import rasterio
 from common import GEOD, lon_lat
 
 import navmatch
-from navmatch.evaluation.shots import nadir_view, shoot
-from navmatch.geometry import apply, centre, corners
-from navmatch.imaging import Picture, grey, stretch, to_bytes
+from navmatch.core.geometry import apply, centre, corners
+from navmatch.imagery.pixels import Picture, grey, stretch, to_bytes
 from navmatch.maps.picture import picture_map
+from navmatch.simulation.shots import nadir_view, shoot
 
 
 def cut_and_locate(path):
@@ -48,7 +48,8 @@ def formats(data):
     folder = data / "formats"
     for path in sorted(set(folder.iterdir()) - set(folder.glob("*.wld"))):
         try:
-            with warnings.catch_warnings(action="ignore"):
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
                 print(f"{path.name[-34:]:35}{cut_and_locate(path)}", flush=True)
         except navmatch.NavmatchError as error:
             print(f"{path.name[-34:]:35}{str(error).removeprefix(str(path))}")

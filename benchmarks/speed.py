@@ -21,13 +21,13 @@ import rasterio
 from common import NAVMATCH, process, write
 
 import navmatch
-from navmatch.cases import forget_files
 from navmatch.cli import main
-from navmatch.evaluation.machine import machine
-from navmatch.evaluation.metrics import fusion_metrics
-from navmatch.evaluation.scene import GSD_M, make_scene, write_scene
-from navmatch.evaluation.shots import exposed, nadir_view, shoot
-from navmatch.inference import load_network
+from navmatch.experiments.machine import machine
+from navmatch.jobs.cases import forget_files
+from navmatch.metrics.fusion import fusion_metrics
+from navmatch.models.runtime import load_network
+from navmatch.simulation.scene import GSD_M, make_scene, write_scene
+from navmatch.simulation.shots import exposed, nadir_view, shoot
 
 SEED, SCENE_PX = 4242, 3200
 HEADING_DEG, SPAN_PX = 30, 300

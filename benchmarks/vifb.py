@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 import navmatch
-from navmatch.evaluation import metrics
+from navmatch.metrics import fusion as metrics
 
 
 def planes(image):

@@ -14,9 +14,9 @@ from hypothesis import settings
 from rasterio.transform import from_origin
 
 import navmatch
-from navmatch.cases import forget_files
 from navmatch.cli import main
-from navmatch.evaluation.scene import make_scene
+from navmatch.jobs.cases import forget_files
+from navmatch.simulation.scene import make_scene
 
 cv2.utils.logging.setLogLevel(0)  # the command does this before OpenCV is imported
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)

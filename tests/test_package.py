@@ -3,7 +3,7 @@ import sys
 from pathlib import Path
 
 import navmatch
-from navmatch.inference import SHIPPED
+from navmatch.models.runtime import SHIPPED
 
 
 def modules_after(code):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import click
 
-from navmatch.errors import NavmatchError
+from navmatch.core.errors import NavmatchError
 
 COMMANDS = {
     "match": "Locate one frame, or a visible and infrared pair, on a map.",

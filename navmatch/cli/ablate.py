@@ -9,13 +9,13 @@ import click
 from navmatch.cli import options
 from navmatch.cli.common import print_table, with_progress
 from navmatch.cli.train import save_model, seed_option, trained
-from navmatch.evaluation.bench import plan_tasks, results_of
-from navmatch.evaluation.experiments import Conditions, run_task
-from navmatch.evaluation.imagery import find_imagery
-from navmatch.evaluation.summary import as_table
-from navmatch.evaluation.tiles import cut_tiles
+from navmatch.experiments.bench import plan_tasks, results_of
+from navmatch.experiments.experiments import Conditions, run_task
+from navmatch.experiments.imagery import find_imagery
+from navmatch.experiments.summary import as_table
+from navmatch.experiments.tiles import cut_tiles
 from navmatch.io.output import make_folder, write_text
-from navmatch.runner import fingerprint
+from navmatch.jobs.runner import fingerprint
 
 # For each paper's model, what each variant changes in its settings.
 STUDIES: dict[str, dict[str, dict[str, Any]]] = {

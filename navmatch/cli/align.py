@@ -6,12 +6,12 @@ import click
 
 from navmatch.cli import options
 from navmatch.cli.common import with_progress
-from navmatch.geometry import apply, centre, jacobian, turn_and_scale
+from navmatch.core.geometry import apply, centre, jacobian, turn_and_scale
 from navmatch.io.alignments import write_alignment
 from navmatch.io.images import read_image
 from navmatch.io.output import check_writable
 from navmatch.io.pairs import pairs_in
-from navmatch.matching.align import align
+from navmatch.matching.registration.align import align
 
 MAX_PAIRS = 24
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import click
 
-from navmatch.cases import Case, read_cases, run_case
 from navmatch.cli import BAD_INPUT, options, report
 from navmatch.cli.common import with_progress
 from navmatch.fusion.methods import check_name
 from navmatch.io.records import check_records_file, to_json, write_records
-from navmatch.runner import Journal, fingerprint, run_all
+from navmatch.jobs.cases import Case, read_cases, run_case
+from navmatch.jobs.runner import Journal, fingerprint, run_all
 
 
 @click.command("batch", epilog="Example: navmatch batch cases.csv --output fixes.geojson")

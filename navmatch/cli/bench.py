@@ -8,16 +8,16 @@ import click
 
 from navmatch.cli import options, report
 from navmatch.cli.common import print_table, with_progress
-from navmatch.evaluation.bench import PAPER_METHODS, plan_tasks, results_of, task_key, usable
-from navmatch.evaluation.experiments import SWEEPS, Conditions, run_task
-from navmatch.evaluation.imagery import find_imagery
-from navmatch.evaluation.report import write_report
-from navmatch.evaluation.summary import as_table
-from navmatch.evaluation.tiles import cut_tiles
+from navmatch.experiments.bench import PAPER_METHODS, plan_tasks, results_of, task_key, usable
+from navmatch.experiments.experiments import SWEEPS, Conditions, run_task
+from navmatch.experiments.imagery import find_imagery
+from navmatch.experiments.report import write_report
+from navmatch.experiments.summary import as_table
+from navmatch.experiments.tiles import cut_tiles
 from navmatch.fusion.methods import METHODS, check_name, load_method
 from navmatch.io.output import check_writable, make_folder, write_text
 from navmatch.io.records import write_records
-from navmatch.runner import Journal, run_all
+from navmatch.jobs.runner import Journal, run_all
 
 PAPER_TILES = {512: 60, 256: 75}
 SYNTHETIC_TILES = {512: 2, 256: 6}

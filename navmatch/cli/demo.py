@@ -4,16 +4,16 @@ from pathlib import Path
 
 import click
 
-from navmatch.alignment import paired
-from navmatch.cases import Case, Setup, shared_map
 from navmatch.cli import options
 from navmatch.cli.match import describe
-from navmatch.errors import OutputError
-from navmatch.evaluation.plots import plot_match
-from navmatch.evaluation.sample import FILES, write_sample
-from navmatch.evaluation.truth import score_matches
+from navmatch.core.errors import OutputError
+from navmatch.imagery.alignment import paired
 from navmatch.io.alignments import read_homography
 from navmatch.io.output import make_folder, write_text
+from navmatch.jobs.cases import Case, Setup, shared_map
+from navmatch.metrics.matches import score_matches
+from navmatch.plots.figures import plot_match
+from navmatch.simulation.sample import FILES, write_sample
 
 NOTE = "SYNTHETIC.txt"
 
@@ -47,7 +47,7 @@ def _match(folder: Path) -> int:
 
 
 def _flight(folder: Path) -> int:
-    from navmatch.evaluation.demo_flight import demo_flight
+    from navmatch.experiments.demo_flight import demo_flight
 
     summary = demo_flight(folder)
     click.echo(

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import click
 
-from navmatch.arrays import check_same_view, checked, in_colour
 from navmatch.cli import options, report
 from navmatch.cli.common import print_table, with_progress
+from navmatch.core.errors import InputError
 from navmatch.detection.detector import MIN_SCORE, Detector
-from navmatch.errors import InputError
+from navmatch.imagery.arrays import check_same_view, checked, in_colour
 from navmatch.io.alignments import read_alignment
 from navmatch.io.images import read_image
 from navmatch.io.output import check_picture
@@ -80,7 +80,7 @@ def _find(
         report(f"{paths[1]}: is in false colour; only a palette that brightens with heat keeps its meaning")
     found = detector.detect(visible, infrared, alignment=alignment, min_score=min_score)
     if plot:
-        from navmatch.evaluation.detection_plots import plot_boxes
+        from navmatch.plots.detection import plot_boxes
 
         plot_boxes(plot, found, visible, infrared, alignment)
     if as_json:
@@ -91,13 +91,13 @@ def _find(
 
 
 def _score(detector: Detector, folder: Path, min_score: float, plot: Path | None, as_json: bool) -> None:
-    from navmatch.evaluation.detection import score_detector
     from navmatch.io.labels import read_labelled
+    from navmatch.metrics.detection import score_detector
 
     names, moments = read_labelled(folder)
     scores = score_detector(detector, folder, names, with_progress(moments, "detecting", len(moments)), min_score)
     if plot:
-        from navmatch.evaluation.detection_plots import plot_precision
+        from navmatch.plots.detection import plot_precision
 
         plot_precision(plot, scores.curves)
     overall = scores.to_dict()

@@ -7,12 +7,12 @@ import click
 import cv2
 import numpy as np
 
-from navmatch.arrays import check_same_view, valid_pixels
 from navmatch.cli import options
 from navmatch.cli.common import with_progress
-from navmatch.errors import OutputError
+from navmatch.core.errors import OutputError
 from navmatch.fusion.methods import METHODS
 from navmatch.fusion.pictures import fuse, fuse_stack, selects_focus
+from navmatch.imagery.arrays import check_same_view, valid_pixels
 from navmatch.io.alignments import read_alignment
 from navmatch.io.georeferenced import check_same_ground, on_grid, read_place, write_geotiff, write_sidecar
 from navmatch.io.images import DEPTHS, check_depth, read_image, write_image

@@ -6,15 +6,15 @@ import click
 
 from navmatch.cli import options
 from navmatch.cli.common import with_progress
-from navmatch.clock import Clock
-from navmatch.errors import InputError
-from navmatch.evaluation.survey import describe_map, plan_surveys
+from navmatch.core.clock import Clock
+from navmatch.core.errors import InputError
 from navmatch.io.output import check_picture
 from navmatch.io.records import to_json
+from navmatch.locate.survey import describe_map, plan_surveys
 from navmatch.maps import open_map
 from navmatch.maps.build import Build
 from navmatch.maps.region import Region
-from navmatch.matching.prepare import USUAL_SPANS_PX, feature_jobs
+from navmatch.matching.dense.prepare import USUAL_SPANS_PX, feature_jobs
 from navmatch.matching.search import Area
 
 CACHE_MB = 160
@@ -85,7 +85,7 @@ def info(path: Path, span: float | None, plot: Path | None, as_json: bool) -> No
         ):
             raise InputError(f"{path}: holds no picture: it is all nodata")
         if plot:
-            from navmatch.evaluation.survey_plot import plot_surveys
+            from navmatch.plots.survey import plot_surveys
 
             plot_surveys(plot, surveys)
     if as_json:

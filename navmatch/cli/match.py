@@ -6,14 +6,14 @@ from typing import Any
 
 import click
 
-from navmatch.alignment import paired
-from navmatch.cases import Case
 from navmatch.cli import options
-from navmatch.evaluation.truth import score_matches
+from navmatch.core.results import Fix, NoFix, sigma_of
+from navmatch.imagery.alignment import paired
 from navmatch.io.alignments import read_homography
 from navmatch.io.output import check_picture
 from navmatch.io.records import to_json
-from navmatch.results import Fix, NoFix, sigma_of
+from navmatch.jobs.cases import Case
+from navmatch.metrics.matches import score_matches
 
 
 @click.command("match", epilog="Example: navmatch match live.png ref.tif --ir ir.png --heading 80 --gsd 0.2")
@@ -40,7 +40,7 @@ def command(truth: Path | None, plot: Path | None, as_json: bool, **values: Any)
     size = frames[0].shape[1], frames[0].shape[0]
     scores = score_matches(result, homography, size) if result and homography is not None else None
     if plot:
-        from navmatch.evaluation.plots import plot_match
+        from navmatch.plots.figures import plot_match
 
         locator = replace(case.setup, mount=None).locator()
         shown = paired(*frames[:2], locator.alignment, locator.ignored(*frames))

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import click
 
-from navmatch.arrays import check_same_view, checked, clean_grey
 from navmatch.cli import options
-from navmatch.evaluation.metrics import MIN_SIDE_PX, fusion_metrics
-from navmatch.imaging import resize
+from navmatch.imagery.arrays import check_same_view, checked, clean_grey
+from navmatch.imagery.pixels import resize
 from navmatch.io.images import read_image
 from navmatch.io.records import to_json
+from navmatch.metrics.fusion import MIN_SIDE_PX, fusion_metrics
 
 
 @click.command("metrics", epilog="Example: navmatch metrics visible.png infrared.png fused.png --json")

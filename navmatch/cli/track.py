@@ -12,19 +12,20 @@ from typing import Any
 import click
 import numpy as np
 
-from navmatch.cases import Setup, given_priors, shared_map
+from navmatch.autopilot.feed import AVERAGING_S, Feed, aside_m
+from navmatch.autopilot.ports import is_address
 from navmatch.cli import options, report
 from navmatch.cli.common import with_progress
-from navmatch.flight.feed import AVERAGING_S, Feed, aside_m
+from navmatch.core.clock import now_s
+from navmatch.core.priors import RANGES, Prior
 from navmatch.flight.logbook import Logbook
-from navmatch.flight.ports import is_address
-from navmatch.flight.sources import Frames, LiveCamera, now_s, open_frames, with_partners
-from navmatch.flight.telemetry import read_telemetry
-from navmatch.flight.tracker import Tracker, TrackPoint
+from navmatch.flight.sources import Frames, LiveCamera, open_frames, with_partners
 from navmatch.io.images import read_image
 from navmatch.io.output import check_picture
 from navmatch.io.records import FORMATS, check_records_file, to_json
-from navmatch.results import RANGES, Prior
+from navmatch.io.telemetry import read_telemetry
+from navmatch.jobs.cases import Setup, given_priors, shared_map
+from navmatch.tracking.tracker import Tracker, TrackPoint
 
 Lookup = Callable[[float], dict[str, Any]]
 STEADY_PRIORS = (
@@ -145,16 +146,16 @@ def _connect(values: dict[str, Any], stack: ExitStack) -> tuple[Feed | None, Loo
     listened = values["telemetry"] if values["telemetry"] and is_address(values["telemetry"]) else None
     links: dict[str, Any] = {}
     for each in set(filter(None, (listened, None if kind == "nmea" else address))):
-        from navmatch.flight.link import Link
+        from navmatch.autopilot.link import Link
 
         links[each] = stack.enter_context(closing(Link(each, each == listened, each == address and kind == "vision")))
     feed: Feed | None = None
     if kind == "nmea":
-        from navmatch.flight.nmea import NmeaFeed
+        from navmatch.autopilot.nmea import NmeaFeed
 
         feed = NmeaFeed(address, values["averaging_s"])
     elif kind:
-        from navmatch.flight.messages import mavlink_feed
+        from navmatch.autopilot.messages import mavlink_feed
 
         feed = mavlink_feed(links[address], kind, values["averaging_s"])
     if feed:
@@ -172,7 +173,7 @@ def _report_counts(feed: Feed, link: Any) -> None:
 
 
 def _plot(path: Path, logbook: Logbook, map_path: Path) -> None:
-    from navmatch.evaluation.plots import plot_track
+    from navmatch.plots.figures import plot_track
 
     rows = np.array([(each["lon"], each["lat"], each["state"] == "fixed") for each in logbook.records()], float)
     if len(rows):

@@ -10,7 +10,7 @@ import click
 
 from navmatch.cli import options
 from navmatch.cli.common import progress
-from navmatch.errors import MissingExtraError, OutputError
+from navmatch.core.errors import MissingExtraError, OutputError
 from navmatch.io.output import check_writable
 
 if TYPE_CHECKING:

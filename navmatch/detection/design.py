@@ -6,9 +6,9 @@ from typing import Any
 import cv2
 import numpy as np
 
-from navmatch.frames import Source
-from navmatch.geometry import Size
-from navmatch.imaging import Array, resize
+from navmatch.core.types import Array, Size
+from navmatch.imagery.pixels import resize
+from navmatch.imagery.sources import Source
 
 KIND, NOTE = "detector", "navmatch.detector"
 STRIDES = (8, 16, 32)

@@ -9,15 +9,14 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from navmatch.alignment import Alignment, paired
-from navmatch.arrays import checked, in_colour
+from navmatch.core.errors import InputError, check_range
+from navmatch.core.types import Array, Size
 from navmatch.detection.design import ANCHORS, KIND, NOTE, PLANES, STRIDES, Design, bands_of, decode, working_size
-from navmatch.errors import InputError
-from navmatch.frames import Frame, Source
-from navmatch.geometry import Size
-from navmatch.imaging import Array, resize
-from navmatch.inference import load_network
-from navmatch.results import check_range
+from navmatch.imagery.alignment import Alignment, paired
+from navmatch.imagery.arrays import checked, in_colour
+from navmatch.imagery.pixels import resize
+from navmatch.imagery.sources import Frame, Source
+from navmatch.models.runtime import load_network
 
 MIN_SCORE = 0.25
 SAME_OBJECT_IOU = 0.45

@@ -1,1 +1,1 @@
-"""Frame after frame: the tracker, its sources and telemetry, and what it sends to an autopilot."""
+"""A whole flight: frames, telemetry, a tracker and outputs."""

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from navmatch.errors import OutputError
+from navmatch.core.errors import OutputError
 from navmatch.io.output import describe
 from navmatch.io.records import to_json, write_records
 

@@ -4,18 +4,18 @@ import logging
 import math
 import re
 import threading
-import time
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 from pathlib import Path
 from typing import Protocol
 
 import cv2
 from PIL.ExifTags import Base
 
-from navmatch.arrays import check_size
-from navmatch.errors import InputError
-from navmatch.imaging import Array
+from navmatch.core.clock import now_s
+from navmatch.core.errors import InputError
+from navmatch.core.types import Array
+from navmatch.imagery.arrays import check_size
 from navmatch.io.images import images_in, read_header, read_image
 from navmatch.io.text import check_file
 
@@ -23,14 +23,8 @@ Shot = tuple[float, Array | None]  # a time, and None for a frame that cannot be
 BAD_FRAMES_IN_A_ROW = 60
 SILENCE_S = 0.5
 MAX_APART_S = 0.07
-_EPOCH_S = time.time() - time.monotonic()
 
 log = logging.getLogger(__name__)
-
-
-def now_s() -> float:
-    """Unix time that never steps."""
-    return _EPOCH_S + time.monotonic()
 
 
 class Frames(Protocol):
@@ -75,7 +69,9 @@ class Folder:
 def _taken_s(path: Path) -> float:
     tags = header.info["camera_tags"] if (header := read_header(path)) else {}
     try:
-        taken = datetime.strptime(tags[Base.DateTimeOriginal].strip("\0 "), "%Y:%m:%d %H:%M:%S").replace(tzinfo=UTC)
+        taken = datetime.strptime(tags[Base.DateTimeOriginal].strip("\0 "), "%Y:%m:%d %H:%M:%S").replace(
+            tzinfo=timezone.utc
+        )
         return taken.timestamp() + float("0." + tags.get(Base.SubsecTimeOriginal, "").strip("\0 "))
     except (KeyError, ValueError, AttributeError):
         raise InputError(

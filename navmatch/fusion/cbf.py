@@ -3,8 +3,9 @@
 import cv2
 import numpy as np
 
+from navmatch.core.types import Array
 from navmatch.fusion.methods import Method
-from navmatch.imaging import Array, Picture
+from navmatch.imagery.pixels import Picture
 
 SPACE_SIGMA_PX, RANGE_SIGMA, FILTER_PX, WINDOW_PX = 1.8, 25 / 255, 11, 5
 

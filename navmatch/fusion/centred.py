@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
+from navmatch.core.types import Array
 from navmatch.fusion.methods import Method
-from navmatch.imaging import Array, Picture
+from navmatch.imagery.pixels import Picture
 
 KIND = "fusion-centred"
 

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from curvelets.numpy import UDCT
 
+from navmatch.core.types import Array
 from navmatch.fusion.methods import Method
-from navmatch.imaging import Array, Picture
+from navmatch.imagery.pixels import Picture
 
 SCALES = 4
 MULTIPLE_PX, MARGIN_PX = 32, 16  # the transform is periodic, so the edges are mirrored

@@ -7,8 +7,9 @@ do. That stops well short of the minimum, and the published pictures owe their l
 import cv2
 import numpy as np
 
+from navmatch.core.types import Array
 from navmatch.fusion.methods import Method
-from navmatch.imaging import Array, Picture, magnitude
+from navmatch.imagery.pixels import Picture, magnitude
 
 WEIGHT = 4.0
 ROUNDS, STEPS = 5, 15

@@ -5,8 +5,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Protocol
 
-from navmatch.errors import InputError
-from navmatch.imaging import Array, Picture
+from navmatch.core.errors import InputError
+from navmatch.core.types import Array
+from navmatch.imagery.pixels import Picture
 from navmatch.io.text import check_file
 
 

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator
 import cv2
 import numpy as np
 
+from navmatch.core.types import Array
 from navmatch.fusion.methods import Method
 from navmatch.fusion.tiles import in_tiles
-from navmatch.imaging import Array, Picture
-from navmatch.inference import load_network
+from navmatch.imagery.pixels import Picture
+from navmatch.models.runtime import load_network
 
 KIND = "focus-measure"
 WINDOW_PX = 11

@@ -1,9 +1,10 @@
 """Fusion by one ONNX network, shipped or the user's own."""
 
+from navmatch.core.types import Array
 from navmatch.fusion import centred, multifocus
 from navmatch.fusion.methods import Method
-from navmatch.imaging import Array, Picture, contrast_planes
-from navmatch.inference import load_network
+from navmatch.imagery.pixels import Picture, contrast_planes
+from navmatch.models.runtime import load_network
 
 INPUTS = {
     "fusion-grey": lambda picture: picture.filled()[None],

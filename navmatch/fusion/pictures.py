@@ -5,15 +5,16 @@ from os import PathLike
 
 import numpy as np
 
-from navmatch.alignment import Alignment
-from navmatch.arrays import check_same_view, checked, clean_grey, value_range
-from navmatch.errors import InputError
-from navmatch.frames import Frame
+from navmatch.core.errors import InputError
+from navmatch.core.types import Array
 from navmatch.fusion import multifocus
 from navmatch.fusion.methods import METHODS, Method, check_name, load_method
 from navmatch.fusion.tiles import in_tiles
-from navmatch.imaging import Array, Picture
-from navmatch.inference import load_network
+from navmatch.imagery.alignment import Alignment
+from navmatch.imagery.arrays import check_same_view, checked, clean_grey, value_range
+from navmatch.imagery.pixels import Picture
+from navmatch.imagery.sources import Frame
+from navmatch.models.runtime import load_network
 
 MIN_COUNTS = 255  # a fused 16-bit image spans at least this, so that a dark first frame does not flatten it
 

@@ -7,11 +7,12 @@ from typing import Any
 import cv2
 import numpy as np
 
-from navmatch.errors import MissingExtraError
+from navmatch.core.errors import MissingExtraError
+from navmatch.core.types import Array
 from navmatch.fusion.methods import Method
-from navmatch.imaging import Array, Picture
-from navmatch.inference import session_of
-from navmatch.pretrained import IMAGENET_DEVIATION, IMAGENET_MEAN, pretrained_weights
+from navmatch.imagery.pixels import Picture
+from navmatch.models.pretrained import IMAGENET_DEVIATION, IMAGENET_MEAN, pretrained_weights
+from navmatch.models.runtime import session_of
 
 MODEL = "timm/resnet50.a1_in1k"
 BLOCKS = (3, 4, 6, 3)

@@ -1,11 +1,11 @@
 """A pair of frames as one source for the matchers, fused only at the sizes that they ask for."""
 
-from navmatch.clock import Clock
-from navmatch.frames import Source
+from navmatch.core.clock import Clock
+from navmatch.core.types import Size
 from navmatch.fusion.methods import Method
 from navmatch.fusion.tiles import in_tiles
-from navmatch.geometry import Size
-from navmatch.imaging import Picture
+from navmatch.imagery.pixels import Picture
+from navmatch.imagery.sources import Source
 
 MS_PER_PIXEL = 1.5e-4  # about what the shipped networks take
 

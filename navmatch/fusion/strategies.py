@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from functools import partial
 
+from navmatch.core.types import Array
 from navmatch.fusion.attention import add, attend, max_pool, nuclear_pool
 from navmatch.fusion.centred import Centred
 from navmatch.fusion.methods import Method
-from navmatch.imaging import Array, Picture
-from navmatch.inference import load_network
+from navmatch.imagery.pixels import Picture
+from navmatch.models.runtime import load_network
 
 STRATEGIES: dict[str, Callable[[Array, Array], Array]] = {
     "add": add,

@@ -4,9 +4,10 @@ from functools import partial
 
 import numpy as np
 
+from navmatch.core.types import Array
 from navmatch.fusion.centred import Centred
 from navmatch.fusion.methods import Method
-from navmatch.imaging import Array, Picture
+from navmatch.imagery.pixels import Picture
 
 WHOLE_PX = 768
 TILE_PX = 544  # fpnfuse needs 0.9 GB for one

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from navmatch.alignment import Alignment
-from navmatch.arrays import MAX_SIDE_PX
-from navmatch.errors import InputError
-from navmatch.imaging import Array
+from navmatch.core.errors import InputError
+from navmatch.core.types import Array
+from navmatch.imagery.alignment import Alignment
+from navmatch.imagery.arrays import MAX_SIDE_PX
 from navmatch.io.output import write_text
 from navmatch.io.text import read_json, read_text
 

@@ -12,9 +12,9 @@ import numpy as np
 import yaml
 from defusedxml.ElementTree import fromstring
 
-from navmatch.camera import Camera
-from navmatch.errors import InputError
-from navmatch.imaging import Array
+from navmatch.core.camera import Camera
+from navmatch.core.errors import InputError
+from navmatch.core.types import Array
 from navmatch.io.text import read_text
 
 NAMES = {

@@ -9,8 +9,8 @@ import pyproj
 import rasterio
 from rasterio.errors import RasterioError
 
-from navmatch.errors import InputError, OutputError
-from navmatch.imaging import Array
+from navmatch.core.errors import InputError, OutputError
+from navmatch.core.types import Array
 from navmatch.io.output import replacing, write_text
 from navmatch.io.rasters import open_raster
 

@@ -10,9 +10,9 @@ from PIL import ExifTags, Image
 from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.io import DatasetReader
 
-from navmatch.arrays import check_size
-from navmatch.errors import InputError, OutputError
-from navmatch.imaging import Array
+from navmatch.core.errors import InputError, OutputError
+from navmatch.core.types import Array
+from navmatch.imagery.arrays import check_size
 from navmatch.io.output import replacing
 from navmatch.io.rasters import infrared_band, open_raster, palette_of, reading, visible_bands
 from navmatch.io.text import check_file
@@ -51,12 +51,14 @@ def read_header(path: Path) -> Image.Image | None:
     """The size and tags of a picture, with no pixels. None for formats that only GDAL knows."""
     check_file(path)
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(path) as header:
-            # A PNG's own getexif would decode it.
-            header.info["tags"] = tags = Image.Image.getexif(header)
-            header.info["camera_tags"] = tags.get_ifd(ExifTags.IFD.Exif)
-            header.info["gps_tags"] = tags.get_ifd(ExifTags.IFD.GPSInfo)
-            return header
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            with Image.open(path) as header:
+                # A PNG's own getexif would decode it.
+                header.info["tags"] = tags = Image.Image.getexif(header)
+                header.info["camera_tags"] = tags.get_ifd(ExifTags.IFD.Exif)
+                header.info["gps_tags"] = tags.get_ifd(ExifTags.IFD.GPSInfo)
+                return header
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
         return None
 

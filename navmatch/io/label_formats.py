@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from navmatch.errors import InputError
-from navmatch.geometry import Size
+from navmatch.core.errors import InputError
+from navmatch.core.types import Size
 from navmatch.io.text import read_text, read_yaml
 
 ROUNDING = 0.01  # of the frame, by which a box may pass its edge

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from navmatch.arrays import check_same_view, checked, same_shape
-from navmatch.errors import InputError
-from navmatch.imaging import Array
+from navmatch.core.errors import InputError
+from navmatch.core.geometry import same_shape
+from navmatch.core.types import Array
+from navmatch.imagery.arrays import check_same_view, checked
 from navmatch.io.images import SUFFIXES, images_in, read_image
 from navmatch.io.label_formats import Entry, class_names, coco_entries, yolo_entry
 from navmatch.io.pairs import pairs_in, sensor_folders

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from navmatch.errors import OutputError
+from navmatch.core.errors import OutputError
 
 PICTURES = (".png", ".jpg", ".jpeg", ".pdf", ".svg")
 

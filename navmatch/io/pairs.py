@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from navmatch.errors import InputError
+from navmatch.core.errors import InputError
 from navmatch.io.images import images_in
 
 SENSOR_FOLDERS = {"visible": {"visible", "vis", "vi", "rgb"}, "infrared": {"infrared", "ir", "nir", "thermal", "lwir"}}

@@ -14,8 +14,8 @@ from rasterio.enums import ColorInterp
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.io import DatasetReader
 
-from navmatch.errors import InputError
-from navmatch.imaging import Array
+from navmatch.core.errors import InputError
+from navmatch.core.types import Array
 from navmatch.io.text import check_file
 
 BAND_NAMES = {
@@ -54,7 +54,8 @@ def open_raster(path: Path) -> DatasetReader:
         check_file(path)
         _check_local(path, path, set())
     try:
-        with _environment(path) as gdal, warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
+        with _environment(path) as gdal, warnings.catch_warnings():
+            warnings.simplefilter("ignore", NotGeoreferencedWarning)
             local = [driver for driver in gdal.drivers() if driver not in REMOTE_DRIVERS]
             dataset = rasterio.open(url) if url else DatasetReader(path.absolute(), driver=local)
     except (RasterioError, UnicodeError) as error:

@@ -5,11 +5,11 @@ import io
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
-from navmatch.errors import OutputError
+from navmatch.core.errors import OutputError
 from navmatch.io.output import check_writable, replacing
 
 Record = Mapping[str, Any]
@@ -68,7 +68,9 @@ def _gpx(records: Iterable[Record]) -> Iterator[str]:
     for record in records:
         if record.get("lat") is not None:
             is_date = YEAR_2000_S < record["time_s"] < 5 * YEAR_2000_S
-            time = f"<time>{datetime.fromtimestamp(record['time_s'], UTC).isoformat()}</time>" if is_date else ""
+            time = (
+                f"<time>{datetime.fromtimestamp(record['time_s'], timezone.utc).isoformat()}</time>" if is_date else ""
+            )
             yield f'<trkpt lat="{record["lat"]:.8f}" lon="{record["lon"]:.8f}">{time}</trkpt>\n'
         elif previous is not None:
             yield "</trkseg><trkseg>\n"

@@ -7,9 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from navmatch.errors import InputError
-from navmatch.geometry import Size
-from navmatch.imaging import Array
+from navmatch.core.errors import InputError
+from navmatch.core.types import Array, Size
 from navmatch.io.text import check_file
 
 RIT18_IMAGES = ("train_data", "val_data", "test_data")

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from navmatch.errors import InputError
+from navmatch.core.errors import InputError
 from navmatch.io.text import read_text
 
 HEADER_WITHIN_ROWS = 30

@@ -14,10 +14,10 @@ import numpy as np
 from PIL import Image
 from PIL.ExifTags import GPS, Base
 
-from navmatch.camera import Camera, gimbal_attitude
-from navmatch.errors import InputError
+from navmatch.core.camera import Camera, gimbal_attitude
+from navmatch.core.errors import InputError
+from navmatch.core.priors import Prior
 from navmatch.io.images import orientation, read_header
-from navmatch.results import Prior
 
 DIAGONAL_35_MM = math.hypot(36, 24)
 MM_PER_UNIT = {2: 25.4, 3: 10.0, 4: 1.0}

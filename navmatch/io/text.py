@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from navmatch.errors import InputError
+from navmatch.core.errors import InputError
 from navmatch.io.output import describe
 
 MAX_BYTES = 256 << 20

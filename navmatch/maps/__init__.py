@@ -3,14 +3,13 @@
 from os import PathLike
 from pathlib import Path
 
-from navmatch.errors import InputError
+from navmatch.core.errors import InputError, check_range
 from navmatch.maps.cache import Cache
 from navmatch.maps.manifest import MANIFEST, UNFINISHED, is_library, read_manifest
 from navmatch.maps.mosaic import join
 from navmatch.maps.raster import Files, Header, RasterSheet
 from navmatch.maps.reference import DEFAULT_CACHE_MB, ReferenceMap
 from navmatch.maps.store import Store
-from navmatch.results import check_range
 
 __all__ = ["ReferenceMap", "open_map"]
 

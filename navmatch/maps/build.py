@@ -15,9 +15,9 @@ from rasterio import Affine
 from rasterio.control import GroundControlPoint
 from rasterio.crs import CRS
 
-from navmatch.errors import InputError, OutputError
-from navmatch.geo import Georeference, Grid
-from navmatch.imaging import Array
+from navmatch.core.errors import InputError, OutputError
+from navmatch.core.geo import Georeference, Grid
+from navmatch.core.types import Array
 from navmatch.io.georeferenced import Place, write_geotiff
 from navmatch.io.output import make_folder
 from navmatch.io.rasters import open_raster

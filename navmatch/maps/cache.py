@@ -5,8 +5,8 @@ from collections.abc import Callable, Hashable
 
 from cachetools import LRUCache
 
-from navmatch.clock import Clock
-from navmatch.imaging import Array
+from navmatch.core.clock import Clock
+from navmatch.core.types import Array
 
 ENTRY_BYTES = 256  # so that empty entries count too
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from pyproj.exceptions import ProjError
 
-from navmatch.errors import InputError
-from navmatch.geo import ControlPoints, Georeference, Grid
-from navmatch.geometry import corners
+from navmatch.core.errors import InputError
+from navmatch.core.geo import ControlPoints, Georeference, Grid
+from navmatch.core.geometry import corners
 from navmatch.io.output import write_text
 from navmatch.io.text import read_json
 from navmatch.maps.raster import Header

@@ -7,10 +7,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from navmatch.clock import Clock
-from navmatch.geo import Georeference, Grid, wrap_lon
-from navmatch.geometry import bounds, box_corners, grid, shift, zoom
-from navmatch.imaging import Array, usable_range
+from navmatch.core.clock import Clock
+from navmatch.core.geo import Georeference, Grid, wrap_lon
+from navmatch.core.geometry import bounds, box_corners, grid, shift, zoom
+from navmatch.core.types import Array
+from navmatch.imagery.pixels import usable_range
 from navmatch.maps.cache import Cache
 from navmatch.maps.raster import RasterSheet
 from navmatch.maps.sheet import Box, Sheet

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from navmatch.imaging import Array, Picture, resize
+from navmatch.core.types import Array
+from navmatch.imagery.pixels import Picture, resize
 from navmatch.maps.cache import Cache
 from navmatch.maps.reference import ReferenceMap
 from navmatch.maps.sheet import Box, Sheet

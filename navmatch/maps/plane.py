@@ -10,9 +10,10 @@ from functools import cached_property
 
 import numpy as np
 
-from navmatch.clock import Clock
-from navmatch.geometry import Size, apply, bounds, box_corners, shift
-from navmatch.imaging import Array, Picture
+from navmatch.core.clock import Clock
+from navmatch.core.geometry import apply, bounds, box_corners, shift
+from navmatch.core.types import Array, Size
+from navmatch.imagery.pixels import Picture
 from navmatch.maps.sheet import Sheet
 
 ZONE_M = 100_000

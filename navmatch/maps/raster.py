@@ -11,10 +11,10 @@ from rasterio.enums import MaskFlags, Resampling
 from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
-from navmatch.errors import InputError
-from navmatch.geo import ControlPoints, Georeference, Grid, wrap_lon
-from navmatch.geometry import Size
-from navmatch.imaging import Array, grey, margins, resize
+from navmatch.core.errors import InputError
+from navmatch.core.geo import ControlPoints, Georeference, Grid, wrap_lon
+from navmatch.core.types import Array, Size
+from navmatch.imagery.pixels import grey, margins, resize
 from navmatch.io.rasters import infrared_band, open_raster, palette_of, reading, visible_bands
 from navmatch.maps.cache import Cache
 from navmatch.maps.sheet import Box, Sheet

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Self
 
-from navmatch.clock import Clock
-from navmatch.imaging import Array
+from typing_extensions import Self
+
+from navmatch.core.clock import Clock
+from navmatch.core.types import Array
 from navmatch.maps.cache import Cache
 from navmatch.maps.plane import Plane, planes_of
 from navmatch.maps.sheet import Sheet

@@ -8,10 +8,10 @@ import numpy as np
 import shapely
 from shapely.errors import ShapelyError
 
-from navmatch.errors import InputError
-from navmatch.geo import Georeference, offsets_m, wrap_lon
-from navmatch.geometry import Size, grid
-from navmatch.imaging import Array
+from navmatch.core.errors import InputError
+from navmatch.core.geo import Georeference, offsets_m, wrap_lon
+from navmatch.core.geometry import grid
+from navmatch.core.types import Array, Size
 from navmatch.io.text import read_json
 
 METRES_PER_DEGREE = 111_000

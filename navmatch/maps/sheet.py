@@ -8,10 +8,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from navmatch.clock import Clock
-from navmatch.geo import Georeference
-from navmatch.geometry import Size, apply, centre, corners, scale_at, shift, zoom
-from navmatch.imaging import Array, Picture, warp
+from navmatch.core.clock import Clock
+from navmatch.core.geo import Georeference
+from navmatch.core.geometry import apply, centre, corners, scale_at, shift, zoom
+from navmatch.core.types import Array, Size
+from navmatch.imagery.pixels import Picture, warp
 from navmatch.maps.cache import Cache
 
 BLOCK_PX = 256

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from navmatch.errors import OutputError
-from navmatch.imaging import Array
+from navmatch.core.errors import OutputError
+from navmatch.core.types import Array
 from navmatch.io.output import replacing
 from navmatch.maps.manifest import CACHE, MANIFEST
 

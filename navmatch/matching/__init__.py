@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from navmatch.maps import ReferenceMap
-from navmatch.matching.dense import Dense
+from navmatch.matching.dense.matcher import Dense
 from navmatch.matching.search import Matcher
-from navmatch.matching.sift import Sift
+from navmatch.matching.sift.matcher import Sift
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from navmatch.geometry import Size, apply, centre, shift, similarity
-from navmatch.imaging import Array
+from navmatch.core.geometry import apply, centre, shift, similarity
+from navmatch.core.types import Array, Size
 
 # How far a frame is expected to be from a similarity, as a share of its half diagonal. Many points overrule it.
 BEND_SIGMA = 0.02

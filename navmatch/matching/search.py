@@ -8,10 +8,10 @@ from typing import Protocol
 
 import numpy as np
 
-from navmatch.clock import Clock
-from navmatch.frames import Source
-from navmatch.geometry import Size, apply, centre, corners, scale_at, shift, similarity
-from navmatch.imaging import Array
+from navmatch.core.clock import Clock
+from navmatch.core.geometry import apply, centre, corners, scale_at, shift, similarity
+from navmatch.core.types import Array, Size
+from navmatch.imagery.sources import Source
 from navmatch.maps.plane import Plane
 
 MIN_SPAN_PX = 90  # map pixels along the frame's long side, where no scale is given

@@ -5,15 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from navmatch.geo import moved, offsets_m, wrap_lon
-from navmatch.geometry import apply, centre, jacobian, turn_and_scale
-from navmatch.imaging import Array
+from navmatch.core.geo import moved, offsets_m, wrap_lon
+from navmatch.core.geometry import apply, centre, jacobian, turn_and_scale
+from navmatch.core.priors import Prior
+from navmatch.core.results import CameraFix, as_matrix
+from navmatch.core.types import Array
+from navmatch.maps.terrain import Terrain
 from navmatch.matching.fit import Fit
 from navmatch.matching.search import Proposal
 from navmatch.pose.level import Levelling
 from navmatch.pose.solve import Pose, solve_pose
-from navmatch.pose.terrain import Terrain
-from navmatch.results import CameraFix, Prior, as_matrix
 
 MAX_POINTS = 400
 MIN_KNOWN_HEIGHTS = 8

@@ -4,14 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from navmatch.geo import wrap_lon
-from navmatch.geometry import Size, apply, centre, jacobian, scale_at, turn_and_scale
+from navmatch.core.geo import wrap_lon
+from navmatch.core.geometry import apply, centre, jacobian, scale_at, turn_and_scale
+from navmatch.core.priors import Prior
+from navmatch.core.results import Correspondences, Fix, as_matrix
+from navmatch.core.types import Size
+from navmatch.maps.terrain import Terrain
 from navmatch.matching.fit import Fit
 from navmatch.matching.search import Proposal
 from navmatch.pose.aircraft import locate_aircraft
 from navmatch.pose.level import Levelling
-from navmatch.pose.terrain import Terrain
-from navmatch.results import Correspondences, Fix, Prior, as_matrix
 
 DEFAULT_MAP_ERROR_M = 3.0  # public orthophotos promise 4 to 6 m at 95%, which is a sigma of 1.6 to 2.5 m
 

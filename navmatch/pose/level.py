@@ -5,11 +5,12 @@ import math
 import cv2
 import numpy as np
 
-from navmatch.camera import Camera, rotation
-from navmatch.errors import InputError
-from navmatch.frames import Source
-from navmatch.geometry import Size, apply, bounds, centre, grid, zoom
-from navmatch.imaging import Array, Picture
+from navmatch.core.camera import Camera, rotation
+from navmatch.core.errors import InputError
+from navmatch.core.geometry import apply, bounds, centre, grid, zoom
+from navmatch.core.types import Array, Size
+from navmatch.imagery.pixels import Picture
+from navmatch.imagery.sources import Source
 
 MAX_TILT_DEG = 65  # of the frame's centre
 MAX_REACH = 1.35  # heights, from the ground under the frame's centre; further off, ground is too coarse to match

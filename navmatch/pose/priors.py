@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from navmatch.imaging import Array
+from navmatch.core.priors import Prior
+from navmatch.core.types import Array
+from navmatch.maps.terrain import Terrain
 from navmatch.pose.level import Levelling
-from navmatch.pose.terrain import Terrain
-from navmatch.results import Prior
 
 ABOVE_TAKEOFF_ERROR = 0.45  # of scale: the ground below may lie well above or below the take-off point
 UNKNOWN_HEIGHT_M = 2000.0

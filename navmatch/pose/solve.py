@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from navmatch.camera import rotation
-from navmatch.imaging import Array
+from navmatch.core.camera import rotation
+from navmatch.core.types import Array
 
 STEPS = 12
 INDEPENDENT_POINTS = 18  # neighbours err together, so more than this many add nothing

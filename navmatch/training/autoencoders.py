@@ -10,9 +10,9 @@ import torch
 from pytorch_msssim import ssim
 from torch import Tensor, nn
 
+from navmatch.core.types import Array
 from navmatch.fusion import centred
 from navmatch.fusion.attention import attend
-from navmatch.imaging import Array
 from navmatch.training.blocks import PoolingEncoder, SkipDecoder, convolution, he_initialised, pair_block
 from navmatch.training.crops import thermal_pair
 from navmatch.training.places import Place

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from navmatch.core.types import Array
 from navmatch.fusion import centred
-from navmatch.imaging import Array
 from navmatch.training import blocks
 from navmatch.training.crops import thermal_pair
 from navmatch.training.places import Place

@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from navmatch.geometry import shift, similarity
-from navmatch.imaging import Array
+from navmatch.core.geometry import shift, similarity
+from navmatch.core.types import Array
 from navmatch.training import sensors
 from navmatch.training.places import Place
 from navmatch.training.sensors import Rng, blur

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from navmatch.imaging import Array
+from navmatch.core.types import Array
 from navmatch.training.blocks import convolution
 from navmatch.training.crops import thermal_pair
 from navmatch.training.places import Place

@@ -5,8 +5,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from navmatch.geometry import shift, similarity
-from navmatch.imaging import Array, contrast_planes
+from navmatch.core.geometry import shift, similarity
+from navmatch.core.types import Array
+from navmatch.imagery.pixels import contrast_planes
 from navmatch.training import sensors
 from navmatch.training.blocks import convolution
 from navmatch.training.crops import cut, random_view

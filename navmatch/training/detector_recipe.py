@@ -14,11 +14,10 @@ from cachetools import LRUCache, cached
 from scipy.cluster.vq import kmeans2
 from torch import Tensor, nn
 
+from navmatch.core.errors import InputError
+from navmatch.core.types import Array, Size
 from navmatch.detection.design import ANCHORS, KIND, NOTE, PLANES, STRIDES, Design, bands_of, working_size
-from navmatch.errors import InputError
-from navmatch.frames import Frame
-from navmatch.geometry import Size
-from navmatch.imaging import Array
+from navmatch.imagery.sources import Frame
 from navmatch.io.labels import Labelled, read_labelled
 from navmatch.training.detector_loss import ABSENT, UNSURE, detection_loss
 from navmatch.training.detector_network import DetectorNetwork

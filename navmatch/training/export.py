@@ -12,8 +12,8 @@ from onnx import helper, numpy_helper
 from onnx.utils import Extractor
 from torch import Tensor, nn
 
-from navmatch.inference import MODEL_FORMAT
 from navmatch.io.output import replacing
+from navmatch.models.runtime import MODEL_FORMAT
 from navmatch.training.autoencoders import Autoencoder
 from navmatch.training.recipe import Recipe
 
@@ -63,7 +63,8 @@ def _trace(network: nn.Module, inputs: Mapping[str, Tensor], outputs: tuple[str,
         multiple = stride * example.shape[2] // examples[0].shape[2]
         shapes[example] = {axis: unit if multiple == 1 else multiple * unit for axis, unit in units.items()}
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists the operators of packages that are absent
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
         program = torch.onnx.export(
             network,
             examples,

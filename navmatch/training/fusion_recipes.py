@@ -7,11 +7,12 @@ import torch
 from pytorch_msssim import ms_ssim, ssim
 from torch import Tensor, nn
 
-from navmatch.errors import InputError
+from navmatch.core.errors import InputError
+from navmatch.core.geometry import shift
+from navmatch.core.types import Array
 from navmatch.fusion.attention import SOFTMAX_SHARPNESS, add, attend
-from navmatch.geometry import shift
-from navmatch.imaging import Array, contrast_planes, grey, map_look
-from navmatch.pretrained import pretrained_weights
+from navmatch.imagery.pixels import contrast_planes, grey, map_look
+from navmatch.models.pretrained import pretrained_weights
 from navmatch.training import sensors
 from navmatch.training.crops import cut, random_view
 from navmatch.training.fusion_network import STRIDE, FusionNetwork

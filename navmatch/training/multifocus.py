@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from navmatch.core.types import Array
 from navmatch.fusion.multifocus import KIND
-from navmatch.imaging import Array
-from navmatch.pretrained import IMAGENET_DEVIATION, pretrained_weights
+from navmatch.models.pretrained import IMAGENET_DEVIATION, pretrained_weights
 from navmatch.training import sensors
 from navmatch.training.autoencoders import reconstruction_loss
 from navmatch.training.blocks import ChannelAttention, convolution

@@ -16,8 +16,9 @@ from rasterio.windows import Window
 from rasterio.windows import bounds as window_bounds
 from scipy.sparse.csgraph import connected_components
 
-from navmatch.errors import InputError
-from navmatch.imaging import Array, stretch, to_bytes
+from navmatch.core.errors import InputError
+from navmatch.core.types import Array
+from navmatch.imagery.pixels import stretch, to_bytes
 from navmatch.io.pairs import sensor_folders
 from navmatch.io.rasters import infrared_band, open_raster, reading, visible_bands
 from navmatch.training.recipe import VALIDATION_SHARE, Course, Recipe, Settings

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 from torch import Tensor, nn
 
-from navmatch.imaging import Array
+from navmatch.core.types import Array
 
 VALIDATION_SHARE = 0.08
 

@@ -11,7 +11,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from navmatch.errors import InputError
+from navmatch.core.errors import InputError
 from navmatch.io.output import replacing
 from navmatch.io.text import check_file
 from navmatch.training.autoencoders import DenseFuse, FpnFuse

@@ -3,7 +3,8 @@
 import cv2
 import numpy as np
 
-from navmatch.imaging import Array, grey, resize, smooth
+from navmatch.core.types import Array
+from navmatch.imagery.pixels import grey, resize, smooth
 
 Rng = np.random.Generator
 

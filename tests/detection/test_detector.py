@@ -10,9 +10,9 @@ import torch
 import navmatch
 from navmatch.cli import main
 from navmatch.detection.detector import Detection
-from navmatch.evaluation.detection import score_detector
-from navmatch.inference import SHIPPED
 from navmatch.io.labels import read_labelled
+from navmatch.metrics.detection import score_detector
+from navmatch.models.runtime import SHIPPED
 from navmatch.training.detector_loss import overlaps
 from navmatch.training.detector_recipe import anchors_of, detector_course
 from navmatch.training.recipe import Settings

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from navmatch import InputError, Tracker
-from navmatch.evaluation.simulator import Flight, fly
+from navmatch.core.geo import offsets_m
 from navmatch.flight import sources
-from navmatch.flight.telemetry import read_telemetry
-from navmatch.geo import offsets_m
+from navmatch.io.telemetry import read_telemetry
+from navmatch.simulation.flight import Flight, fly
 
 FLIGHT = Flight(frames=12, span_px=200, side_px=208, speed_m_s=10)
 CAMERA = """image_width: 208

@@ -4,11 +4,11 @@ import pytest
 import rasterio
 
 import navmatch
-from navmatch.evaluation.metrics import ssim
 from navmatch.fusion import attention, resnet_zca, tiles
 from navmatch.fusion.methods import METHODS
-from navmatch.imaging import Picture
-from navmatch.inference import load_network
+from navmatch.imagery.pixels import Picture
+from navmatch.metrics.fusion import ssim
+from navmatch.models.runtime import load_network
 
 OFFLINE = [name for name in METHODS if name != "resnet-zca"]
 

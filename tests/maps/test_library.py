@@ -10,7 +10,7 @@ from rasterio.vrt import WarpedVRT
 
 import navmatch
 from navmatch import InputError, Locator, Prior
-from navmatch.geometry import apply
+from navmatch.core.geometry import apply
 from navmatch.io import output
 from navmatch.maps import build
 

@@ -5,11 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import navmatch
-from navmatch.geometry import apply, centre, grid, shift, similarity
-from navmatch.imaging import Picture
-from navmatch.inference import matrix_product
-from navmatch.matching import keypoints, spectra
+from navmatch.core.geometry import apply, centre, grid, shift, similarity
+from navmatch.imagery.pixels import Picture
+from navmatch.matching.dense import spectra
 from navmatch.matching.fit import fit
+from navmatch.matching.sift import keypoints
+from navmatch.models.runtime import matrix_product
 
 
 def test_spectral_correlation_is_the_direct_one():

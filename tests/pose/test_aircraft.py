@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 
 import navmatch
 from navmatch import Camera, Locator, Prior
-from navmatch.camera import gimbal_attitude
+from navmatch.core.camera import gimbal_attitude
 
 MATRIX = np.array([[330, 0, 163], [0, 330, 117], [0, 0, 1.0]])
 PINHOLE = Camera((320, 240), MATRIX)

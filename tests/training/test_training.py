@@ -5,8 +5,8 @@ import pytest
 import torch
 
 import navmatch
-from navmatch.evaluation.scene import make_scene, write_scene
-from navmatch.inference import SHIPPED, Network
+from navmatch.models.runtime import SHIPPED, Network
+from navmatch.simulation.scene import make_scene, write_scene
 from navmatch.training import multifocus
 from navmatch.training.export import export, product_model
 from navmatch.training.fusion_network import FusionNetwork

@@ -1,0 +1,1 @@
+"""Links to an autopilot, and the messages that it takes."""

@@ -1,1 +1,0 @@
-"""Experiments, metrics, reports, pictures and simulation."""

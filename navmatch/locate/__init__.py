@@ -1,0 +1,1 @@
+"""A frame and a prior in; a `Fix` or a `NoFix` out."""

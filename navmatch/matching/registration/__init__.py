@@ -1,0 +1,1 @@
+"""Placing one frame on another."""

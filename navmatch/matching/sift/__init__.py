@@ -1,0 +1,1 @@
+"""The paper's matcher: SIFT keypoints, voting and RANSAC."""

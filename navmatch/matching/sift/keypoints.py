@@ -1,0 +1,105 @@
+"""RootSIFT keypoints of a picture or of the map, and their nearest neighbours."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+
+import cv2
+import numpy as np
+
+from navmatch.core.clock import Clock
+from navmatch.core.geometry import apply, shift, similarity
+from navmatch.core.types import Array
+from navmatch.imagery.pixels import Picture, map_look, to_bytes
+from navmatch.maps import ReferenceMap
+from navmatch.maps.plane import Plane
+from navmatch.models.runtime import Product
+
+# Keypoints are the columns of a float32 array, in order of size. These are its rows; row 3 is the angle.
+XY, SIZE, DESCRIPTOR = slice(0, 2), 2, slice(4, 132)
+BLOCK_PX = 512
+CONTEXT_PX = 32
+CONTRAST_THRESHOLD = 0.03
+CHUNK = 192  # keypoints compared at once; their scores should fit in the processor's cache
+
+
+def detect(picture: Picture, angle_deg: float | None, most: int | None = None) -> Array:
+    """Keypoints that all point `angle_deg` clockwise of the picture's x axis, or, for None, each its own way."""
+    # Without the precise upscale, every point is a quarter of a pixel off.
+    sift = cv2.SIFT.create(contrastThreshold=CONTRAST_THRESHOLD, enable_precise_upscale=True)
+    image = to_bytes(map_look(picture.pixels, picture.valid))
+    mask = None if picture.valid is None else cv2.erode(picture.valid.view(np.uint8), np.ones((7, 7), np.uint8))
+    if angle_deg is None:
+        points, descriptors = sift.detectAndCompute(image, mask)
+    else:
+        points = list({point.pt: point for point in sift.detect(image, mask)}.values())
+        points = sorted(points, key=lambda point: -point.response)[:most] if most else points
+        for point in points:
+            point.angle = angle_deg % 360
+        points, descriptors = sift.compute(image, points) if points else ((), np.empty(0))
+    if not points:
+        return np.empty((DESCRIPTOR.stop, 0), np.float32)
+    shapes = np.array([(*point.pt, point.size, point.angle) for point in points], np.float32)
+    rooted = np.sqrt(descriptors / (descriptors.sum(axis=1, keepdims=True) + 1e-6))
+    return cv2.transpose(np.hstack([shapes, rooted])[np.argsort(shapes[:, SIZE], kind="stable")])
+
+
+def block_indices(box_m: Array, gsd_m: float) -> list[tuple[int, int]]:
+    low, high = np.floor(box_m / (gsd_m * BLOCK_PX) + [[1e-3], [-1e-3]]).astype(int).tolist()
+    return [(i, j) for j in range(low[1], high[1] + 1) for i in range(low[0], high[0] + 1)]
+
+
+def map_keypoints(
+    reference: ReferenceMap, plane: Plane, gsd_m: float, index: tuple[int, int], upright: bool, clock: Clock
+) -> Array:
+    """One block's keypoints, in pixels of `gsd_m` from the plane's origin."""
+    make = partial(_make_block, plane, gsd_m, index, upright, clock)
+    return reference.features(plane, ("sift", round(gsd_m / plane.gsd_m), *index, upright), make, clock)
+
+
+def _make_block(plane: Plane, gsd_m: float, index: tuple[int, int], upright: bool, clock: Clock) -> Array:
+    first, on_map = np.array(index) * BLOCK_PX, plane.sheet_box_m / gsd_m
+    low = np.maximum(first - CONTEXT_PX, np.floor(on_map[0] + 1e-3))
+    size = np.maximum(np.minimum(first + BLOCK_PX + CONTEXT_PX, np.ceil(on_map[1] - 1e-3)) - low, 16).astype(int)
+    clock.check(4e-4 * size.prod())
+    grid_from_view = shift(*(low + 0.5))  # so that a north-up map is not resampled
+    picture = plane.render(similarity(0, gsd_m) @ grid_from_view, tuple(size.tolist()), clock)
+    points = detect(picture, 0.0 if upright else None)
+    points[XY] = apply(grid_from_view, points[XY].T).T
+    inside = ((first <= points[XY].T) & (first + BLOCK_PX > points[XY].T)).all(axis=1)
+    return np.ascontiguousarray(points[:, inside])
+
+
+def nearest(
+    ours: Array, blocks: Sequence[Array], sizes: tuple[float, float], count: int, product: Product, clock: Clock
+) -> tuple[Array, Array]:
+    """For each of our keypoints, the `count` most alike among those whose size is `sizes` times its own.
+
+    Rows past the descriptor join the product. Returns their shapes (N x count x 4) and scores, -inf for none.
+    """
+    shapes = np.zeros((ours.shape[1], count, 4), np.float32)
+    scores = np.full((ours.shape[1], count), -np.inf, np.float32)
+    for start in range(0, ours.shape[1], CHUNK):
+        clock.check()
+        chunk = ours[:, start : start + CHUNK]
+        limits = chunk[SIZE, 0] * sizes[0], chunk[SIZE, -1] * sizes[1]
+        parts = [block[:, slice(*np.searchsorted(block[SIZE], limits))] for block in blocks]
+        theirs = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+        if not theirs.size:
+            continue
+        likeness, rows = product(chunk[4:].T, theirs[4:]), np.arange(chunk.shape[1])
+        for rank in range(count):
+            best = likeness.argmax(axis=1)
+            shapes[start + rows, rank], scores[start + rows, rank] = theirs[:4, best].T, likeness[rows, best]
+            likeness[rows, best] = -np.inf
+    return shapes, scores
+
+
+def with_nearness(ours: Array, expected_px: Array, theirs: Array, reach_px: float) -> tuple[Array, Array]:
+    """Both sets with more rows, which lower the product by 0.1 at `reach_px` from the expected place."""
+    origin, unit = expected_px.mean(axis=0), math.sqrt(0.1) / reach_px
+    here, there = (expected_px - origin).T * unit, (theirs[XY].T - origin).T * unit
+    return (
+        np.vstack([ours, 2 * here, np.ones(ours.shape[1])], dtype=np.float32),
+        np.vstack([theirs, there, -(there**2).sum(axis=0)], dtype=np.float32),
+    )

@@ -1,0 +1,1 @@
+"""Frame after frame: odometry, the local mosaic and the estimator."""
