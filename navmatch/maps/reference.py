@@ -12,6 +12,7 @@ from navmatch.maps.cache import Cache
 from navmatch.maps.plane import Plane, planes_of
 from navmatch.maps.sheet import Sheet
 from navmatch.maps.store import Store
+from navmatch.maps.terrain import Terrain
 
 DEFAULT_CACHE_MB = 384
 
@@ -26,7 +27,9 @@ class ReferenceMap:
         release: Callable[[], None] = lambda: None,
         store: Store | None = None,
         cache_mb: float = DEFAULT_CACHE_MB,
+        terrain: Terrain | None = None,
     ) -> None:
+        self.terrain = terrain  # a library's own
         self.path, self.sheets, self.store = path, tuple(sheets), store
         self.planes = tuple(plane for sheet in sheets for plane in planes_of(sheet))
         self._release, self._features = release, Cache(int(cache_mb * 2**20))

@@ -3,6 +3,7 @@
 import threading
 from os import PathLike
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import pyproj
@@ -14,6 +15,8 @@ from navmatch.core.errors import InputError
 from navmatch.core.types import Array
 from navmatch.io.rasters import open_raster, reading
 from navmatch.maps.raster import georeference_of
+
+Datum = Literal["sea level", "ellipsoid", "unknown"]
 
 HEIGHTS_M = -500, 9000  # anything else is nodata that nobody tagged
 MAX_WINDOW_PX = 512
@@ -31,6 +34,11 @@ class Terrain:
         if self._dataset.count > 2:
             raise InputError(f"{path}: has {self._dataset.count} bands, and an elevation model has one")
         self._georeference, self._unit_m = georeference, _unit_m(self._dataset, path)
+        self.datum = _datum(self._dataset)
+
+    def covers(self, lon_lat: Array) -> bool:
+        """Whether the model has a height at any of these points (one, or N x 2)."""
+        return bool(np.isfinite(self.heights_m(lon_lat)).any())
 
     def heights_m(self, lon_lat: Array) -> Array:
         """Heights at points (N x 2); NaN in holes and off the model."""
@@ -84,3 +92,14 @@ def _unit_m(dataset: DatasetReader, path: Path) -> float:
     if axes and "foot" in axes[0].unit_name.lower():
         raise InputError(f"{path}: is laid out in feet, and names no unit of height; set one with gdal_edit -units")
     return 1.0
+
+
+def _datum(dataset: DatasetReader) -> Datum:
+    if dataset.driver in ("SRTMHGT", "DTED"):
+        return "sea level"
+    if not dataset.crs:
+        return "unknown"
+    crs = pyproj.CRS.from_wkt(dataset.crs.to_wkt(version="WKT2_2019"))
+    if not any(axis.direction == "up" for axis in crs.axis_info):
+        return "unknown"
+    return "sea level" if crs.is_vertical else "ellipsoid"
