@@ -21,16 +21,14 @@ from navmatch.detection.detector import Detector
 from navmatch.fusion.methods import check_name, load_method
 from navmatch.imagery.alignment import Alignment, paired
 from navmatch.imagery.arrays import MIN_SIDE_PX, checked, checked_mask
-from navmatch.imagery.sources import Source
 from navmatch.locate import plan
-from navmatch.locate.attempts import Attempts
-from navmatch.locate.sensors import Order, Sensors
+from navmatch.locate.finder import Finder, Frames
+from navmatch.locate.sensors import Order
 from navmatch.maps import ReferenceMap
 from navmatch.maps.terrain import Terrain
 from navmatch.pose.answer import answer
 from navmatch.pose.level import Levelled, Levelling
 from navmatch.pose.priors import expected_view
-from navmatch.verify import integrity
 
 DEFAULT_FUSION = "resnet34-nav"
 OUT_OF_TIME = NoFix(Reason.OUT_OF_TIME, "The deadline came before an answer was verified.")
@@ -70,8 +68,8 @@ class Locator:
             cv2.setNumThreads(self.threads)  # OpenCV has one pool for the whole process
         self._fusion = check_name(fusion)
         chosen = method != "auto" or self._fusion != DEFAULT_FUSION
-        self._order = Order.FUSED_ONLY if fused_only else Order.FUSED_FIRST if chosen else Order.CHEAPEST_FIRST
-        self._attempts = Attempts(reference, method, self.threads, exhaustive)
+        order = Order.FUSED_ONLY if fused_only else Order.FUSED_FIRST if chosen else Order.CHEAPEST_FIRST
+        self._finder = Finder(reference, method, order, self.threads, exhaustive)
 
     def locate(
         self,
@@ -100,8 +98,7 @@ class Locator:
             frames = paired(image, infrared, self.alignment, ignore := self.ignored(image, infrared, mask, detect))
             levelling = self.levelling(frames[0].size, prior)
             view = partial(Levelled, levelling=levelling) if levelling else lambda source: source
-            sensors = Sensors(*frames, view, fusion, self._order, clock, self.threads)
-            result = self._search(sensors, frames[0], prior, levelling, clock, brief)
+            result = self._search(Frames(*frames, view, fusion), prior, levelling, clock, brief)
             if not result and ignore is not None and (hidden := ignore.mean()) > 0.5:
                 result = replace(result, message=f"{result.message} The mask hides {hidden:.0%} of the frame.")
         except OutOfTime:
@@ -125,37 +122,32 @@ class Locator:
         return prior or Prior()
 
     def _search(
-        self, sensors: Sensors, frame: Source, prior: Prior, levelling: Levelling | None, clock: Clock, brief: bool
+        self, frames: Frames, prior: Prior, levelling: Levelling | None, clock: Clock, brief: bool
     ) -> Fix | NoFix:
-        size = levelling.size if levelling else frame.size
+        size = levelling.size if levelling else frames.live.size
         first = plan.first_search(self.reference, *expected_view(prior, levelling, self.dem), size)
         if isinstance(first, NoFix):
             return first
-        if not sensors.show_texture:
-            return integrity.NO_TEXTURE
-        refusal = integrity.NOT_ON_MAP
-        for attempt in self._attempts(sensors, first, clock, brief):
-            proposal, sensor_names = attempt.proposal, attempt.choice.sensors
-            fitted = integrity.judge(proposal, size)
-            if isinstance(fitted, NoFix):
-                if fitted is integrity.MIRRORED or (fitted is integrity.AMBIGUOUS and integrity.is_repeated(proposal)):
-                    return fitted  # another frame or matcher could only pick one of the two by chance
-                refusal = fitted if refusal is integrity.NOT_ON_MAP else refusal
-                continue
-            fix = answer(proposal, fitted, frame.size, prior, levelling, self.dem, self.map_error_m)
-            pose = turn_and_scale(jacobian(fitted.plane_from_frame, centre(size)))
-            if missed := plan.contradicted(attempt.search, *pose, plan.WIDENING + 1) or _outside_radius(fix, prior):
+        refusal: NoFix | None = None
+        for match in self._finder.find(frames, first, clock, brief):
+            if isinstance(match, NoFix):
+                refusal = match if refusal is None else refusal
+                break
+            fix = answer(match.proposal, match.fit, frames.live.size, prior, levelling, self.dem, self.map_error_m)
+            pose = turn_and_scale(jacobian(match.fit.plane_from_frame, centre(size)))
+            if missed := plan.contradicted(match.search, *pose, plan.WIDENING + 1) or _outside_radius(fix, prior):
                 refusal = NoFix(Reason.OUTSIDE_PRIORS, f"The place that fits lies outside the {missed[0]} prior.")
                 continue
             return replace(
                 fix,
-                method=attempt.method,
-                fusion=self._fusion if len(sensor_names) > 1 else None,
-                sensors=sensor_names,
+                method=match.method,
+                fusion=self._fusion if len(match.sensors) > 1 else None,
+                sensors=match.sensors,
                 contradicted_priors=plan.contradicted(first, *pose) + fix.contradicted_priors,
                 priors_from_tags=prior.from_tags,
             )
-        if refusal is not integrity.NOT_ON_MAP or any(area.may_show_ground(clock) for area in first.areas):
+        assert refusal is not None
+        if refusal.reason is not Reason.NOT_ON_MAP or any(area.may_show_ground(clock) for area in first.areas):
             return refusal
         if prior.lat is None:
             raise InputError(f"{self.reference.path}: holds no picture: it is all nodata")
