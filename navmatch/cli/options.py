@@ -72,10 +72,11 @@ setup = together(
     number("--scale-error", 0, 3, "SHARE", "How far the scale may be off; 0.1 by default."),
     number("--attitude-error", 0.01, 30, "DEG", "One sigma of roll and pitch; 1.2 by default."),
     file("--camera", "An OpenCV or ROS calibration; the result then has the aircraft's own position."),
+    number("--hfov", 1, 160, "DEG", "The horizontal field of view, in place of --camera."),
     click.option("--mount", type=Numbers("YAW,PITCH,ROLL", *[(-360, 360)] * 3), help="Of the camera in the airframe."),
     file("--dem", "An elevation model."),
     number("--takeoff-elevation", -500, 9000, "M", "In the elevation model's datum."),
-    number("--map-error", 0, 1e6, "M", "One sigma of the map's georeferencing; by default 3, or one pixel if larger."),
+    number("--map-error", 0, 1e6, "M", "One sigma of the map's georeferencing; by default 5, or one pixel if larger."),
     file("--mask", "An image of the frame's view; its non-zero pixels are left out."),
     file("--detector", "A model from `navmatch train`; what it finds is left out too."),
     alignment,
@@ -99,4 +100,6 @@ def with_position(options: dict[str, Any]) -> dict[str, Any]:
     """`--near` under the names that a table's columns have."""
     if options["radius"] and not (options["near"] or options.get("use_gps")):
         raise click.UsageError("--radius needs --near")
+    if options.get("camera") and options.get("hfov"):
+        raise click.UsageError("give --camera or --hfov, not both")
     return options | dict(zip(("near_lat", "near_lon"), options["near"] or (), strict=False))

@@ -9,9 +9,10 @@ from typing import Any
 
 from navmatch.core.camera import Camera
 from navmatch.core.errors import InputError, NavmatchError
+from navmatch.core.geometry import same_shape
 from navmatch.core.priors import Prior
 from navmatch.core.results import Fix, NoFix
-from navmatch.core.types import Array
+from navmatch.core.types import Array, Size
 from navmatch.detection.detector import Detector
 from navmatch.imagery.arrays import MIN_SIDE_PX, REDRAW, check_same_view, checked
 from navmatch.io.alignments import read_alignment
@@ -34,6 +35,7 @@ ALIASES = {name: column for column, name in PRIORS.items() if column not in ("ne
     "map_error_m": "map_error",
     "infrared": "ir",
 }
+MOUNT_NEEDS_CAMERA = "--mount needs a camera: give --camera or --hfov"
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +46,7 @@ class Setup:
 
     map: Path
     camera: Path | None = None
+    hfov: float | None = None
     dem: Path | None = None
     mask: Path | None = None
     detector: Path | None = None
@@ -64,16 +67,39 @@ class Setup:
     def files(self) -> list[Path | None]:
         return [self.map, self.camera, self.dem, self.mask, self.detector, self.alignment, Path(self.fusion)]
 
-    def locator(self, camera: Camera | None = None) -> Locator:
-        """`camera` serves where no calibration is given."""
-        if self.camera:
-            from navmatch.io.calibrations import read_camera  # only those who have one wait for its parsers
+    def camera_for(self, size: Size, clockwise_deg: int = 0, fallback: Camera | None = None) -> Camera | None:
+        """The camera for upright frames of `size`, which were turned by `clockwise_deg` from how they were stored.
 
-            camera = read_camera(self.camera, self.mount)
-        elif self.mount and camera:
-            camera = replace(camera, mount_deg=self.mount)
+        A calibration comes first, then a field of view, then `fallback`, which describes the upright frames.
+        """
+        stored = (size[1], size[0]) if clockwise_deg % 180 else size
+        if self.camera:
+            camera = self._calibration(self.camera)
+            if same_shape(camera.size, size) and not same_shape(camera.size, stored):
+                return camera  # it was made from upright frames
+        elif self.hfov:
+            camera = Camera.from_hfov(stored, self.hfov)
+        elif fallback and self.mount:
+            camera = fallback.turned(-clockwise_deg)
         elif self.mount:
-            raise InputError("--mount needs a calibration: give --camera")
+            raise InputError(MOUNT_NEEDS_CAMERA)
+        else:
+            return fallback
+        if self.mount:
+            camera = replace(camera, mount_deg=self.mount)
+        return camera.turned(clockwise_deg)
+
+    def _calibration(self, path: Path) -> Camera:
+        from navmatch.io.calibrations import read_camera  # only those who have one wait for its parsers
+
+        return read_camera(path, self.mount)
+
+    def locator(self, camera: Camera | None = None) -> Locator:
+        """`camera` comes from `camera_for`. Without it, only a calibration file is used, as it stands."""
+        if camera is None and self.camera:
+            camera = self._calibration(self.camera)
+        if camera is None and self.mount and not self.hfov:
+            raise InputError(MOUNT_NEEDS_CAMERA)
         return Locator(
             shared_map(self.map),
             self.method,
@@ -140,7 +166,7 @@ class Case:
 
     def locate(self, live: Array, infrared: Array | None, mask: Array | None) -> Fix | NoFix:
         setup, prior, camera = self._with_tags()
-        locator = setup.locator(camera)
+        locator = setup.locator(setup.camera_for((live.shape[1], live.shape[0]), 0, camera))
         if not locator.camera and (setup.dem or self.priors.keys() & {"height_m", "roll_deg", "pitch_deg"}):
             log.warning(
                 "%s: without a calibration, height, roll, pitch and the elevation model are not used", self.live
@@ -158,21 +184,23 @@ class Case:
         overruled = {
             *given,
             *["above_takeoff_m"] * bool(given.keys() & {"gsd_m", "height_m"}),
-            *["camera"] * bool(self.setup.camera),
+            *["camera"] * bool(self.setup.camera or self.setup.hfov),
         }
         overruled |= {"heading_deg", "pitch_deg", "roll_deg"} if self.setup.mount else set()
         used = tuple(name for name in tags.prior.from_tags if name not in overruled and self.use_tags)
-        values = {name: getattr(tags.prior, name) for name in used if name != "camera"}
+        values: dict[str, Any] = {name: getattr(tags.prior, name) for name in used if name != "camera"}
         for name, error in (("heading_deg", "heading_error_deg"), ("pitch_deg", "attitude_error_deg")):
             values |= {error: getattr(tags.prior, error)} if name in used else {}
+        values["gimballed"] = "pitch_deg" in used
+        merged: dict[str, Any] = {**values, **given}
         only_tags = bool(used) and not given.keys() & {"heading_deg", "gsd_m", "height_m"}
         setup = replace(self.setup, exhaustive=self.setup.exhaustive or only_tags)
-        return setup, Prior(**values | given, from_tags=used + gps), tags.camera if "camera" in used else None
+        return setup, Prior(**merged, from_tags=used + gps), tags.camera if "camera" in used else None
 
 
 def read_cases(table: Path, options: dict[str, Any]) -> list[tuple[str, Case | NavmatchError]]:
     """Each row's id, with its case or with what is wrong with it. A row's cells overrule `options`."""
-    rows = read_table(table, ("id", "live", "map"), (*PRIORS, *FILES, "map_error"), ALIASES)
+    rows = read_table(table, ("id", "live", "map"), (*PRIORS, *FILES, "map_error", "hfov"), ALIASES)
     return [(row.cells.get("id", ""), _case(row, options)) for row in rows]
 
 
@@ -181,7 +209,7 @@ def _case(row: Row, options: dict[str, Any]) -> Case | NavmatchError:
         row.text("live"), row.text("map")
         cells: Iterable[tuple[str, Any]] = [
             *((column, row.file(column)) for column in ("live", "map", *FILES)),
-            *((column, row.number(column)) for column in (*PRIORS, "map_error")),
+            *((column, row.number(column)) for column in (*PRIORS, "map_error", "hfov")),
         ]
     except InputError as error:
         return error

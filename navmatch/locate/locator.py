@@ -112,7 +112,7 @@ class Locator:
         return self.detector.mask(image, infrared, self.alignment, ignore) if self.detector and detect else ignore
 
     def levelling(self, size: Size, prior: Prior) -> Levelling | None:
-        return Levelling(self.camera.resized(size), prior.roll_deg or 0, prior.pitch_deg or 0) if self.camera else None
+        return Levelling.under(prior, self.camera.resized(size)) if self.camera else None
 
     def _checked(self, prior: Prior | None) -> Prior:
         if not isinstance(prior, Prior | None):

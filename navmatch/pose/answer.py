@@ -13,9 +13,8 @@ from navmatch.maps.terrain import Terrain
 from navmatch.matching.fit import Fit
 from navmatch.matching.search import Proposal
 from navmatch.pose.aircraft import locate_aircraft
+from navmatch.pose.budget import map_sigma_m
 from navmatch.pose.level import Levelling
-
-DEFAULT_MAP_ERROR_M = 3.0  # public orthophotos promise 4 to 6 m at 95%, which is a sigma of 1.6 to 2.5 m
 
 
 def answer(
@@ -45,8 +44,7 @@ def answer(
     )
     if not (georeference := plane.sheet.georeference):
         return fix
-    if map_error_m is None:
-        map_error_m = max(DEFAULT_MAP_ERROR_M, plane.gsd_m)
+    map_error_m = map_sigma_m(plane, map_error_m)
     metres_from_px = georeference.metres_from_pixels(centre_px)
     linear = metres_from_px @ jacobian(map_from_frame, middle)
     metres_from_plane = metres_from_px @ plane.map_from_plane[:2, :2]

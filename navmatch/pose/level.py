@@ -8,9 +8,11 @@ import numpy as np
 from navmatch.core.camera import Camera, rotation
 from navmatch.core.errors import InputError
 from navmatch.core.geometry import apply, bounds, centre, grid, zoom
+from navmatch.core.priors import Prior
 from navmatch.core.types import Array, Size
 from navmatch.imagery.pixels import Picture
 from navmatch.imagery.sources import Source
+from navmatch.pose.attitude import camera_attitude
 
 MAX_TILT_DEG = 65  # of the frame's centre
 MAX_REACH = 1.35  # heights, from the ground under the frame's centre; further off, ground is too coarse to match
@@ -42,6 +44,14 @@ class Levelling:
         step = 1 / self.focal_px
         self.rays_from_view = np.array([[0, -step, ahead - step / 2], [step, 0, left + step / 2], [0, 0, 1]])
         self.outline_px = apply(np.linalg.inv(self.rays_from_view), ground)
+
+    @classmethod
+    def under(cls, prior: Prior, camera: Camera) -> "Levelling":
+        """By the prior's angles, which are the airframe's or else a gimbal's, to which no mount is added."""
+        if not prior.gimballed:
+            return cls(camera, prior.roll_deg or 0, prior.pitch_deg or 0)
+        attitude = camera_attitude(prior, camera)
+        return cls(camera.unmounted(), attitude.roll_deg, attitude.pitch_deg)
 
     @property
     def offset(self) -> Array:
