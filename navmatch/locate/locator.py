@@ -59,7 +59,7 @@ class Locator:
             raise InputError(f"reference: must be a map from navmatch.open_map, not {type(reference).__name__}")
         if not isinstance(detector, Detector | None):
             raise InputError(f"detector: must be a navmatch.Detector, not {type(detector).__name__}")
-        self.reference, self.camera, self.dem, self.alignment = reference, camera, dem, alignment
+        self.reference, self.camera, self.dem, self.alignment = reference, camera, dem or reference.terrain, alignment
         self.detector = detector
         self.map_error_m = None if map_error_m is None else check_range("map_error", map_error_m, 0, 1e6)
         self.deadline_ms = None if deadline_ms is None else check_range("deadline_ms", deadline_ms, 1e-3, 1e9)
