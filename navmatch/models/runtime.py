@@ -1,11 +1,14 @@
 """Running exported networks on onnxruntime."""
 
 import hashlib
+import logging
+import os
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
+import cv2
 import numpy as np
 import onnxruntime
 
@@ -18,19 +21,74 @@ Padding = Literal["symmetric", "constant"]
 MODEL_FORMAT = 1
 MAX_BYTES = 512 << 20
 SHIPPED = Path(__file__).parent
+CPU = "CPUExecutionProvider"
+# Not TensorRT, which would build an engine for each size of frame. For the same reason CUDA must not time every
+# algorithm on each new size. It keeps to float32, in which the matcher's evidence was calibrated.
+GPU = "CUDAExecutionProvider"
+GPU_OPTIONS = {"cudnn_conv_algo_search": "HEURISTIC", "use_tf32": "0"}
+
+log = logging.getLogger(__name__)
 
 
-def session_of(content: bytes, threads: int | None) -> onnxruntime.InferenceSession:
+def usable_cores() -> int:
+    """How many cores this process may run on: its CPU affinity, within its container's quota."""
+    cores = cv2.getNumberOfCPUs()  # counts both, but only as they were when OpenCV first asked
+    if hasattr(os, "sched_getaffinity"):
+        return min(cores, len(os.sched_getaffinity(0)))
+    return cores
+
+
+def session_of(content: bytes, threads: int | None, gpu: bool = False) -> onnxruntime.InferenceSession:
+    # For a program that imported onnxruntime before navmatch, and for Windows builds, which ignore the variable.
+    onnxruntime.disable_telemetry_events()
     # Once glibc has freed a block this large, it keeps freed memory for reuse. Otherwise a fifth of a search's time
     # goes on page faults for its temporary arrays.
     np.empty(31 << 20, np.uint8)
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads or 0
+    # Left to itself, onnxruntime pins a thread to each core of the machine, whatever the process's affinity.
+    options.intra_op_num_threads = threads or usable_cores()
     options.log_severity_level = 4
     options.enable_mem_pattern = False  # it would keep a plan for every frame size
     # Workers that spin after a run take the cores that OpenCV and the caller need next.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+    providers = [(GPU, GPU_OPTIONS), CPU] if gpu else [CPU]
+    # onnxruntime's own fallback prints to standard output, where the results go.
+    session = onnxruntime.InferenceSession(content, options, providers=providers, enable_fallback=False)
+    session.disable_fallback()
+    return session
+
+
+class _Runner:
+    """A model on the GPU where onnxruntime has one, and on the CPU otherwise, or from when the GPU fails."""
+
+    def __init__(self, content: bytes, threads: int | None) -> None:
+        self._content = content
+        self._threads = threads
+        self.session = self._on_gpu() or session_of(content, threads)
+
+    def _on_gpu(self) -> onnxruntime.InferenceSession | None:
+        if GPU not in onnxruntime.get_available_providers():
+            return None
+        try:
+            return session_of(self._content, self._threads, gpu=True)
+        except Exception as error:  # onnxruntime's errors share no base class
+            _warn_of_gpu(error)
+            return None
+
+    def run(self, feed: dict[str, Array]) -> list[Array]:
+        session = self.session
+        try:
+            return list(session.run(None, feed))
+        except Exception as error:
+            if GPU not in session.get_providers():
+                raise
+            _warn_of_gpu(error)
+        self.session = session_of(self._content, self._threads)
+        return list(self.session.run(None, feed))
+
+
+def _warn_of_gpu(error: Exception) -> None:
+    log.warning("the GPU failed, so a network runs on the CPU: %s", " ".join(str(error).split())[:200])
 
 
 class Network:
@@ -44,22 +102,23 @@ class Network:
         except OSError as error:
             raise InputError(f"{path}: {(error.strerror or str(error)).lower()}") from error
         try:
-            self._session = session_of(content, threads)
+            self._runner = _Runner(content, threads)
         except Exception as error:  # onnxruntime's errors share no base class
             raise InputError(f"{path}: not an ONNX model, or a damaged one") from error
-        self.notes: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
+        self.notes: dict[str, str] = self._runner.session.get_modelmeta().custom_metadata_map
         if "navmatch.format" not in self.notes:
             raise InputError(f"{path}: not a model that `navmatch train` wrote")
         if int(self.notes["navmatch.format"]) > MODEL_FORMAT:
             raise InputError(f"{path}: written by a later navmatch; upgrade to use it")
-        self.kind, self.stride = self.notes["navmatch.kind"], int(self.notes["navmatch.stride"])
+        self.kind = self.notes["navmatch.kind"]
+        self.stride = int(self.notes["navmatch.stride"])
         self.digest = hashlib.sha256(content).hexdigest()[:16]
-        self._inputs = [entry.name for entry in self._session.get_inputs()]
+        self._inputs = [entry.name for entry in self._runner.session.get_inputs()]
 
     def __call__(self, *planes: Array, padding: Padding = "symmetric") -> list[Array]:
         """Inputs and outputs are planes x H x W. Inputs are padded on the right and below, to the network's stride."""
         feed = {name: self._padded(each, padding)[None] for name, each in zip(self._inputs, planes, strict=True)}
-        return [output[0] for output in self._session.run(None, feed)]
+        return [output[0] for output in self._runner.run(feed)]
 
     def _padded(self, planes: Array, padding: Padding) -> Array:
         below, right = (-side % self.stride for side in planes.shape[1:])
