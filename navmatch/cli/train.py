@@ -41,6 +41,7 @@ seed_option = click.option("--seed", type=click.IntRange(0, 2**63 - 1), default=
 @seed_option
 @options.number("--alpha", 0, 1e6, "WEIGHT", "Of MS-SSIM in the loss.", default=100, show_default=True)
 @click.option("--pretrained", is_flag=True, help="Start the stages from ImageNet weights (a download; width 64).")
+@click.option("--start-from", metavar="FILE", help="A dense model whose weights to go on from.")
 @click.option("--size", type=click.Choice(["n", "s"]), default="n", show_default=True, help="Of a detector.")
 @click.option(
     "--sensors", type=click.Choice(["all", "visible", "infrared"]), default="all", help="That a detector uses."
@@ -58,6 +59,8 @@ def command(folder: Path, output: Path, resume: bool, threads: int | None, **set
     For a detector, FOLDER holds visible/, infrared/ or both; and labels/ with classes.txt (YOLO), or a COCO .json.
     """
     _check_options(settings["model"])
+    if settings["start_from"] and settings["model"] != "dense":
+        raise click.UsageError("--start-from applies only to --model dense")
     checkpoint = output.with_suffix(".checkpoint")
     if output.suffix != ".onnx":
         raise OutputError(f"{output}: a model's name must end in .onnx")

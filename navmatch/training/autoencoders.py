@@ -13,9 +13,9 @@ from torch import Tensor, nn
 from navmatch.core.types import Array
 from navmatch.fusion import centred
 from navmatch.fusion.attention import attend
+from navmatch.io.places import Place
 from navmatch.training.blocks import PoolingEncoder, SkipDecoder, convolution, he_initialised, pair_block
 from navmatch.training.crops import thermal_pair
-from navmatch.training.places import Place
 from navmatch.training.recipe import Settings
 
 FPN_CHANNELS = (64, 112, 160, 208, 256)

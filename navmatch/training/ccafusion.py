@@ -9,9 +9,9 @@ from torch.nn import functional
 
 from navmatch.core.types import Array
 from navmatch.fusion import centred
+from navmatch.io.places import Place
 from navmatch.training import blocks
 from navmatch.training.crops import thermal_pair
-from navmatch.training.places import Place
 from navmatch.training.recipe import Settings
 
 SIDE_PX = 64

@@ -1,12 +1,15 @@
 """Cutting training views out of a place."""
 
+import math
+
 import cv2
 import numpy as np
 
-from navmatch.core.geometry import shift, similarity
+from navmatch.core.geometry import shift, similarity, zoom
 from navmatch.core.types import Array
+from navmatch.imagery.pixels import resize
+from navmatch.io.places import Place
 from navmatch.training import sensors
-from navmatch.training.places import Place
 from navmatch.training.sensors import Rng, blur
 
 
@@ -29,6 +32,32 @@ def cut(bands: Array, place_from_view: Array, side_px: int) -> Array:
     flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
     view = cv2.warpAffine(bands, place_from_view[:2], (side_px, side_px), flags=flags, borderMode=cv2.BORDER_REFLECT)
     return view.astype(np.float32) / 255
+
+
+class Pyramids:
+    """Cuts views as `cut` does, but from smaller copies that it keeps. Blurring a whole place for each view is slow."""
+
+    LEVELS_PER_OCTAVE = 2
+
+    def __init__(self) -> None:
+        self._copies: dict[tuple[int, int], tuple[Array, Array]] = {}
+
+    def cut(self, bands: Array, place_from_view: Array, side_px: int) -> Array:
+        zoom_out = math.sqrt(abs(np.linalg.det(place_from_view)))
+        level = max(0, math.floor(self.LEVELS_PER_OCTAVE * math.log2(zoom_out)))
+        copy = self._copy(bands, level)
+        copy_from_view = zoom(copy.shape[1] / bands.shape[1], copy.shape[0] / bands.shape[0]) @ place_from_view
+        flags = (cv2.INTER_CUBIC if zoom_out < 1.2 else cv2.INTER_LINEAR) | cv2.WARP_INVERSE_MAP
+        view = cv2.warpAffine(copy, copy_from_view[:2], (side_px, side_px), flags=flags, borderMode=cv2.BORDER_REFLECT)
+        return view * np.float32(1 / 255)
+
+    def _copy(self, bands: Array, level: int) -> Array:
+        key = id(bands), level
+        if key not in self._copies:
+            shrink = 2 ** (level / self.LEVELS_PER_OCTAVE)
+            size = round(bands.shape[1] / shrink), round(bands.shape[0] / shrink)
+            self._copies[key] = bands, resize(bands, size)  # holding the original keeps its id from being reused
+        return self._copies[key][1]
 
 
 def thermal_pair(place: Place, side_px: int, rng: Rng) -> tuple[Array, Array]:

@@ -6,9 +6,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from navmatch.core.types import Array
+from navmatch.io.places import Place
 from navmatch.training.blocks import convolution
 from navmatch.training.crops import thermal_pair
-from navmatch.training.places import Place
 from navmatch.training.recipe import Settings
 
 SIDE_PX, WINDOW_PX = 56, 8

@@ -5,21 +5,20 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from navmatch.core.geometry import shift, similarity
 from navmatch.core.types import Array
 from navmatch.imagery.pixels import contrast_planes
+from navmatch.io.places import Place
 from navmatch.training import sensors
 from navmatch.training.blocks import convolution
-from navmatch.training.crops import cut, random_view
-from navmatch.training.places import Place
+from navmatch.training.crops import Pyramids
 from navmatch.training.recipe import Settings
 from navmatch.training.sensors import Rng
+from navmatch.training.views import frame_and_map
 
 CHANNELS = 16
 OFFSET_WEIGHT = 3.0
-FRAME_PX, MAP_PX = 96, 144
 COARSE_STRIDE, FINE_STRIDE = 8, 4
-SENSORS = {"visible": 0.3, "infrared": 0.27, "other": 0.17, "radar": 0.26}
+MASKED_FRAMES, MASKED_MAPS = 0.3, 0.1
 
 
 class FeatureNetwork(nn.Module):
@@ -34,7 +33,7 @@ class FeatureNetwork(nn.Module):
         self.reduce = convolution(3 * width, 4 * width, 3, 2)
         self.deep = nn.ModuleList(convolution(4 * width, 4 * width) for _ in range(2))
         self.fine, self.coarse = convolution(3 * width, CHANNELS), convolution(4 * width, CHANNELS, 1)
-        self.log_sharpness = nn.Parameter(torch.full((3,), 2.5))  # of each of the loss's softmaxes
+        self.log_sharpness = nn.Parameter(torch.full((3,), 3.0))  # of each of the loss's softmaxes
 
     def forward(self, planes: Tensor) -> tuple[Tensor, Tensor]:
         middle = self._through(self.middle, self.stem(planes).relu())
@@ -85,10 +84,15 @@ def block_loss(
     return losses[on_map].mean(), found[on_map].float().mean()
 
 
+def _planes(image: Array, masked_share: float, rng: Rng) -> Array:
+    valid = sensors.coverage(image.shape, rng) if rng.random() < masked_share else None
+    return contrast_planes(image, valid)
+
+
 class DenseFeatures:
     """`dense`: the frame comes mostly from another date, through any of several simulated sensors."""
 
-    batch_size, learning_rate = 16, 3e-3
+    batch_size, learning_rate = 16, 2e-3
     kind, stride = "dense-features", COARSE_STRIDE
     outputs: tuple[str, ...] = ("coarse", "fine")
 
@@ -96,47 +100,13 @@ class DenseFeatures:
         self.network: nn.Module
         self.network = self._features = FeatureNetwork(settings.width)
         self.inputs = {"planes": 2}
+        self._pyramids = Pyramids()
 
     def sample(self, place: Place, rng: Rng) -> tuple[Array, ...]:
-        order = rng.permutation(len(place.dates))
-        place_from_map = random_view(place.dates[0].shape, MAP_PX, sensors.log_uniform(rng, 0.7, 3.6), rng)
-        reach = (MAP_PX - FRAME_PX) / 2
-        map_from_frame = (
-            shift(*((MAP_PX - 1) / 2 + rng.uniform(-reach, reach, 2)))
-            @ similarity(rng.normal(0, 5), np.exp(rng.normal(0, 0.05)))
-            @ shift(-(FRAME_PX - 1) / 2, -(FRAME_PX - 1) / 2)
-        )
-        ground = self._map(cut(place.dates[order[0]], place_from_map, MAP_PX), rng)
-        sensor = rng.choice(list(SENSORS), p=list(SENSORS.values()))
-        same_date = sensor in ("infrared", "other") and rng.random() < 0.4
-        bands = cut(place.dates[order[0 if same_date else -1]], place_from_map @ map_from_frame, FRAME_PX)
-        frame = self._frame(bands, sensor, rng)
-        planes = (
-            contrast_planes(image, sensors.coverage(image.shape, rng) if rng.random() < share else None)
-            for image, share in ((frame, 0.3), (ground, 0.1))
-        )
-        return *planes, map_from_frame.astype(np.float32)
-
-    @staticmethod
-    def _map(bands: Array, rng: Rng) -> Array:
-        image = sensors.visible(bands, rng) if rng.random() < 0.85 else sensors.other_band(bands, rng)
-        return sensors.daylight(sensors.blur(image, rng.uniform(0.3, 1.3)) if rng.random() < 0.3 else image, rng)
-
-    @staticmethod
-    def _frame(bands: Array, sensor: str, rng: Rng) -> Array:
-        if sensor == "radar":
-            return sensors.radar(bands, rng)
-        if sensor == "visible":
-            light = [sensors.daylight, sensors.haze, sensors.darkness, sensors.smear][
-                rng.choice(4, p=[0.5, 0.3, 0.1, 0.1])
-            ]
-            image = sensors.visible(bands, rng)
-            image = light(sensors.relit(image, rng) if rng.random() < 0.3 else image, rng)
-        else:
-            band = np.ascontiguousarray(bands[..., 3]) if sensor == "infrared" else sensors.other_band(bands, rng)
-            band = sensors.patchwork(band, rng) if rng.random() < 0.3 else band
-            image = sensors.infrared(band * (-1 if rng.random() < 0.2 else 1), rng, poor=rng.random() < 0.25)
-        return sensors.blur(image, rng.uniform(0.2, 0.7))  # as turning a frame upright does
+        pair = frame_and_map(place, self._pyramids, rng)
+        frame = _planes(pair.frame, MASKED_FRAMES, rng)
+        ground = _planes(pair.map, MASKED_MAPS, rng)
+        return frame, ground, pair.map_from_frame.astype(np.float32)
 
     def loss(self, *batch: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         (frame_coarse, frame_fine), (map_coarse, map_fine) = self.network(batch[0]), self.network(batch[1])

@@ -19,9 +19,10 @@ from navmatch.core.types import Array, Size
 from navmatch.detection.design import ANCHORS, KIND, NOTE, PLANES, STRIDES, Design, bands_of, working_size
 from navmatch.imagery.sources import Frame
 from navmatch.io.labels import Labelled, read_labelled
+from navmatch.io.places import VALIDATION_SHARE
 from navmatch.training.detector_loss import ABSENT, UNSURE, detection_loss
 from navmatch.training.detector_network import DetectorNetwork
-from navmatch.training.recipe import VALIDATION_SHARE, Course, Settings
+from navmatch.training.recipe import Course, Settings
 from navmatch.training.sensors import Rng, blur, log_uniform, noise
 
 ZOOM = 1.6  # either way

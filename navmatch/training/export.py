@@ -12,11 +12,13 @@ from onnx import helper, numpy_helper
 from onnx.utils import Extractor
 from torch import Tensor, nn
 
+from navmatch.core.errors import InputError
 from navmatch.io.output import replacing
-from navmatch.models.runtime import MODEL_FORMAT
+from navmatch.models.runtime import MODEL_FORMAT, Network
 from navmatch.training.autoencoders import Autoencoder
 from navmatch.training.recipe import Recipe
 
+TRAINING_ONLY = {"log_sharpness"}  # parameters of a loss, which an exported model lacks
 HALVED_FROM = 256  # weights in a tensor; smaller ones, such as biases, keep full precision
 
 
@@ -43,6 +45,20 @@ def export(recipe: Recipe, path: Path, notes: Mapping[str, str]) -> None:
             1,
             notes,
         )
+
+
+def load_weights(network: nn.Module, path: Path) -> None:
+    """Give a network the weights of a model that `export` wrote from one of its shape."""
+    Network(path)  # refuses what is not a model
+    tensors = onnx.load(path, load_external_data=False).graph.initializer
+    weights = {tensor.name.removesuffix(".half"): tensor for tensor in tensors}
+    for name, parameter in network.named_parameters():
+        if name in TRAINING_ONLY:
+            continue
+        if name not in weights or tuple(weights[name].dims) != parameter.shape:
+            raise InputError(f"{path}: is not a model of this kind and width; its {name} does not fit")
+        with torch.no_grad():
+            parameter.copy_(torch.tensor(numpy_helper.to_array(weights[name])))
 
 
 def _write(model: onnx.ModelProto, path: Path, kind: str, stride: int, notes: Mapping[str, str]) -> None:

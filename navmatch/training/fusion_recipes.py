@@ -12,11 +12,11 @@ from navmatch.core.geometry import shift
 from navmatch.core.types import Array
 from navmatch.fusion.attention import SOFTMAX_SHARPNESS, add, attend
 from navmatch.imagery.pixels import contrast_planes, grey, map_look
+from navmatch.io.places import Place
 from navmatch.models.pretrained import pretrained_weights
 from navmatch.training import sensors
 from navmatch.training.crops import cut, random_view
 from navmatch.training.fusion_network import STRIDE, FusionNetwork
-from navmatch.training.places import Place
 from navmatch.training.recipe import Settings
 from navmatch.training.sensors import Rng
 

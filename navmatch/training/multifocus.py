@@ -6,12 +6,12 @@ from torch import Tensor, nn
 
 from navmatch.core.types import Array
 from navmatch.fusion.multifocus import KIND
+from navmatch.io.places import Place
 from navmatch.models.pretrained import IMAGENET_DEVIATION, pretrained_weights
 from navmatch.training import sensors
 from navmatch.training.autoencoders import reconstruction_loss
 from navmatch.training.blocks import ChannelAttention, convolution
 from navmatch.training.crops import thermal_pair
-from navmatch.training.places import Place
 from navmatch.training.recipe import Settings
 
 PRETRAINED, FIRST_LAYER = "timm/resnet18.a1_in1k", "conv1.weight"

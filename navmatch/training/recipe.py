@@ -9,8 +9,6 @@ from torch import Tensor, nn
 
 from navmatch.core.types import Array
 
-VALIDATION_SHARE = 0.08
-
 
 @dataclass(frozen=True)
 class Settings:
@@ -24,6 +22,7 @@ class Settings:
     residual: bool = True
     attention: bool = True
     pretrained: bool = False
+    start_from: str | None = None  # an exported model whose weights training goes on from
     # CCAFusion's ablations
     structure_weight: float = 0.7
     intensity_weight: float = 0.7

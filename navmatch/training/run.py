@@ -19,6 +19,7 @@ from navmatch.training.ccafusion import CcaFusion
 from navmatch.training.deepfuse import DeepFuse
 from navmatch.training.dense_recipe import DenseFeatures
 from navmatch.training.detector_recipe import detector_course
+from navmatch.training.export import load_weights
 from navmatch.training.fusion_recipes import Navigation, Reconstruction
 from navmatch.training.multifocus import MultiFocus
 from navmatch.training.optimiser import Optimiser, schedule
@@ -28,7 +29,7 @@ from navmatch.training.recipe import Course, Examples, Settings
 COURSES: dict[str, Callable[[Path, Settings], Course]] = {
     "resnet34": on_places(Reconstruction),
     "resnet34-nav": on_places(Navigation, needs_infrared=True),
-    "dense": on_places(DenseFeatures),
+    "dense": on_places(DenseFeatures, uses_radar=True),
     "deepfuse": on_places(DeepFuse),
     "ccafusion": on_places(CcaFusion, needs_infrared=True),
     "fpnfuse": on_places(FpnFuse),
@@ -47,6 +48,8 @@ class Run:
             torch.manual_seed(settings.seed)
             self.course = COURSES[settings.model](folder, settings)
         self.recipe = self.course.recipe
+        if settings.start_from:
+            load_weights(self.recipe.network, Path(settings.start_from))
         self._identity = asdict(settings) | {"imagery": self.course.digest[:16]}
         del self._identity["attention"]  # which acts only at inference
         self._optimiser = Optimiser(self.recipe.network.to(self.device))
@@ -87,7 +90,10 @@ class Run:
                     parts[part][name] = file.get_tensor(key)
         except (OSError, SafetensorError, KeyError, TypeError, ValueError) as error:
             raise InputError(f"{path}: not a navmatch checkpoint that can be read") from error
-        if changed := [f"{key} was {value}" for key, value in identity.items() if self._identity.get(key) != value]:
+        if step < min(identity.get("steps", 0), self.settings.steps):
+            del identity["steps"]  # an unfinished run may be given another length
+        changed = [f"{key} was {value}" for key, value in identity.items() if self._identity.get(key) != value]
+        if changed:
             raise InputError(f"{path}: belongs to another run: {', '.join(changed)}")
         self.recipe.network.load_state_dict(parts["network"])
         self._optimiser.load(parts["optimiser"])

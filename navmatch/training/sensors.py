@@ -34,6 +34,16 @@ def standardised(image: Array) -> Array:
     return (image - float(mean[0, 0])) / (float(deviation[0, 0]) + 1e-6)
 
 
+def plants(bands: Array) -> Array:
+    """How surely each pixel is a plant, on 0..1, by how much more infrared than red it reflects."""
+    red, near_infrared = bands[..., 0], bands[..., 3]
+    return np.clip(3 * (near_infrared - red) / (near_infrared + red + 0.05), 0, 1)
+
+
+def sharpened(image: Array, rng: Rng) -> Array:
+    return image + rng.uniform(0, 1.5) * (image - blur(image, 1))
+
+
 def daylight(image: Array, rng: Rng) -> Array:
     return image + noise(image.shape, rng) * (rng.uniform(0.2, 2) / 255)
 
@@ -69,8 +79,12 @@ def visible(bands: Array, rng: Rng) -> Array:
 
 def other_band(bands: Array, rng: Rng) -> Array:
     """A band that no sensor has: a random function of all four, which keeps edges but not brightness or polarity."""
-    centred = (bands - bands.mean(axis=(0, 1))) / (bands.std() + 1e-3)
-    hidden = np.tanh(cv2.transform(centred, noise((4, 5), rng) * rng.uniform(0.3, 1)))
+    means, deviations = cv2.meanStdDev(bands)
+    spread = np.sqrt((deviations**2).mean() + means.var()) + 1e-3
+    mix = noise((4, 5), rng) * rng.uniform(0.3, 1)
+    mix[:, :4] /= spread
+    mix[:, 4:] -= mix[:, :4] @ means
+    hidden = np.tanh(cv2.transform(bands, mix))
     return 0.5 + 0.17 * standardised(cv2.transform(hidden, noise((1, 4), rng)))
 
 
@@ -112,16 +126,23 @@ def thermal(bands: Array, rng: Rng) -> Array:
     return image + (1 - image) * warmth
 
 
+def uncooled(image: Array, rng: Rng) -> Array:
+    """A small thermal camera: uneven gain, and the fixed pattern of its columns."""
+    detail = (image - smooth(image, 12)) * np.exp(0.4 * blotches(image.shape, rng, 20, 70))
+    columns = noise((1, image.shape[1]), rng) * rng.uniform(0, 0.25) * detail.std()
+    return 0.5 + detail + columns
+
+
 def radar(bands: Array, rng: Rng) -> Array:
     """Side-looking radar: smooth ground is dark, plants are grey, walls and corners flash, and all is speckled."""
     optical = standardised(grey(bands[..., :3]))
-    plants = np.clip(3 * (bands[..., 3] - bands[..., 0]) / (bands[..., 3] + bands[..., 0] + 0.05), 0, 1)
+    green = plants(bands)
     dx, dy = (cv2.Sobel(optical, -1, *order) for order in ((1, 0), (0, 1)))
     edges = cv2.magnitude(dx, dy)
     rough = standardised(np.log(blur(edges, rng.uniform(0.7, 2.5)) + 0.3))
     level = (
         rng.uniform(0, 0.7) * rough
-        + rng.uniform(-0.2, 1.2) * plants
+        + rng.uniform(-0.2, 1.2) * green
         + rng.uniform(0, 0.6) * standardised(other_band(bands, rng))
         + rng.normal(0, 0.2) * optical
         + rng.uniform(0, 0.4) * blotches(optical.shape, rng, 5, 40)
@@ -130,7 +151,7 @@ def radar(bands: Array, rng: Rng) -> Array:
     facing = float(np.cos(look)) * dx + float(np.sin(look)) * dy
     walls = np.abs(facing) if rng.random() < 0.6 else np.maximum(facing, 0)
     flashes = (
-        (walls / (edges.mean() + 1e-3)) ** 2 * (1 - 0.8 * plants) * np.exp(1.2 * blotches(optical.shape, rng, 2, 9))
+        (walls / (edges.mean() + 1e-3)) ** 2 * (1 - 0.8 * green) * np.exp(1.2 * blotches(optical.shape, rng, 2, 9))
     )
     layover = np.eye(2, 3, dtype=np.float32)
     layover[:, 2] = rng.uniform(0, 2.5) * np.array([np.cos(look), np.sin(look)])
@@ -142,11 +163,13 @@ def radar(bands: Array, rng: Rng) -> Array:
     return np.minimum(amplitude, amplitude.mean() + rng.uniform(2, 6) * amplitude.std())
 
 
-def relit(image: Array, rng: Rng) -> Array:
-    """Shadows from another sun: bright things, taken as tall, darken the ground on one side."""
-    tall = standardised(blur(image, 1) - smooth(image, 6)) * float(rng.choice([-1, 1]))
-    cast = np.roll(tall, tuple(rng.integers(-5, 6, 2)), (0, 1)) - tall
-    return image * (1 - rng.uniform(0.3, 0.7) * np.clip(2 * (cast - rng.uniform(0.8, 1.8)), 0, 1))
+def reprocessed_radar(echoes: Array, rng: Rng) -> Array:
+    """A real radar image as another product might give it: with another tone curve, and often more speckle."""
+    image = np.maximum(echoes, 0.004) ** log_uniform(rng, 0.6, 1.8)
+    if rng.random() < 0.4:
+        looks = log_uniform(rng, 3, 30)
+        image = image * np.sqrt(rng.standard_gamma(looks, image.shape, np.float32))
+    return blur(image, rng.uniform(0.2, 0.7))
 
 
 def coverage(shape: tuple[int, ...], rng: Rng) -> Array:

@@ -11,7 +11,6 @@ from navmatch.training import multifocus
 from navmatch.training.export import export, product_model
 from navmatch.training.fusion_network import FusionNetwork
 from navmatch.training.optimiser import orthogonalised
-from navmatch.training.places import load_places, split
 from navmatch.training.recipe import Settings
 from navmatch.training.run import COURSES, Run
 
@@ -32,14 +31,6 @@ def imagery(tmp_path_factory):
 def no_download(monkeypatch):
     first_layer = np.random.default_rng(0).normal(size=(64, 3, 7, 7)).astype(np.float32)
     monkeypatch.setattr(multifocus, "pretrained_weights", lambda *_: {"conv1.weight": first_layer})
-
-
-def test_validation_shares_no_place_with_training(imagery):
-    places = load_places(imagery)
-    assert [len(place.dates) for place in places] == [2, 2, 2]
-    training, validation = split(places, 0)
-    assert (len(training), len(validation)) == (2, 1)
-    assert not {place.bounds for place in training.places} & {place.bounds for place in validation.places}
 
 
 @pytest.mark.parametrize("model", sorted(COURSES.keys() - {"detector"}))
@@ -68,6 +59,29 @@ def test_a_resumed_run_is_the_same_run(imagery, tmp_path):
     assert early + list(second.steps()) == pytest.approx(losses, rel=1e-5)
     with pytest.raises(navmatch.InputError, match="seed was 0"):
         Run(imagery, Settings("resnet34-nav", steps=6, width=8, seed=1)).resume(tmp_path / "run.checkpoint")
+
+
+def test_an_unfinished_run_may_be_given_another_length(imagery, tmp_path):
+    first = Run(imagery, Settings("densefuse", steps=6, width=8))
+    first.step = 3
+    first.save(tmp_path / "run.checkpoint")
+    shorter = Run(imagery, Settings("densefuse", steps=4, width=8))
+    shorter.resume(tmp_path / "run.checkpoint")
+    assert len(list(shorter.steps())) == 1
+    shorter.save(tmp_path / "run.checkpoint")
+    with pytest.raises(navmatch.InputError, match="steps was 4"):
+        first.resume(tmp_path / "run.checkpoint")
+
+
+def test_a_run_can_start_from_an_exported_model(imagery):
+    shipped = SHIPPED / "dense.onnx"
+    run = Run(imagery, Settings("dense", steps=1, start_from=str(shipped)))
+    planes = np.random.default_rng(0).standard_normal((2, 48, 64), np.float32)
+    with torch.no_grad():
+        coarse, _ = run.recipe.network(torch.from_numpy(planes)[None].to(run.device))
+    assert coarse[0].cpu().numpy() == pytest.approx(Network(shipped)(planes)[0], abs=1e-3)
+    with pytest.raises(navmatch.InputError, match="not a model of this kind and width"):
+        Run(imagery, Settings("dense", steps=1, width=8, start_from=str(shipped)))
 
 
 def test_the_command_writes_a_model_that_fuses(imagery, run, sample):
