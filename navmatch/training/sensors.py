@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from navmatch.core.types import Array
-from navmatch.imagery.pixels import grey, resize, smooth
+from navmatch.imagery.pixels import grey, magnitude, resize, smooth
 
 Rng = np.random.Generator
 
@@ -138,7 +138,7 @@ def radar(bands: Array, rng: Rng) -> Array:
     optical = standardised(grey(bands[..., :3]))
     green = plants(bands)
     dx, dy = (cv2.Sobel(optical, -1, *order) for order in ((1, 0), (0, 1)))
-    edges = cv2.magnitude(dx, dy)
+    edges = magnitude(dx, dy)
     rough = standardised(np.log(blur(edges, rng.uniform(0.7, 2.5)) + 0.3))
     level = (
         rng.uniform(0, 0.7) * rough
