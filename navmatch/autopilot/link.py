@@ -13,7 +13,7 @@ from navmatch.autopilot.ports import Port
 from navmatch.core.clock import now_s
 from navmatch.core.errors import MissingExtraError
 from navmatch.core.types import Array
-from navmatch.io.telemetry import Sample, Telemetry
+from navmatch.io.telemetry import Series
 
 try:
     from pymavlink.dialects.v20 import common as mavlink
@@ -22,6 +22,7 @@ except ModuleNotFoundError as error:
 
 RATES_HZ = {mavlink.MAVLINK_MSG_ID_ATTITUDE: 50, mavlink.MAVLINK_MSG_ID_GLOBAL_POSITION_INT: 10}
 KEPT_SAMPLES = 400
+Sample = tuple[float, dict[str, float]]
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +56,11 @@ class Link:
             near = sorted(
                 (sample for sample in self._samples if abs(sample[0] - their_time_s) < 1), key=lambda each: each[0]
             )
-        return Telemetry(near).at(their_time_s)
+        found = {}
+        for name in {name for _, values in near for name in values}:
+            times_s, values = np.array([(each_s, each[name]) for each_s, each in near if name in each]).T
+            found[name] = Series(times_s, values, name in ("heading_deg", "lon")).at(their_time_s)
+        return {name: value for name, value in found.items() if value is not None}
 
     def close(self) -> None:
         self._closed.set()

@@ -22,15 +22,23 @@ def check_file(path: Path) -> None:
         raise InputError(f"{path!r}: not a file name") from error
 
 
-def read_text(path: Path, max_bytes: int = MAX_BYTES, may_be_empty: bool = False) -> str:
+def read_bytes(path: Path, max_bytes: int = MAX_BYTES) -> bytes:
+    too_large = InputError(f"{path}: is larger than the limit of {max_bytes >> 20} MB for this kind of file")
     try:
+        if path.is_file() and path.stat().st_size > max_bytes:
+            raise too_large
         with path.open("rb") as file:
-            content = file.read(max_bytes + 1) if not path.is_file() or path.stat().st_size <= max_bytes else None
-        if content is None or len(content) > max_bytes:
-            raise InputError(f"{path}: is larger than the limit of {max_bytes >> 20} MB for this kind of file")
-        text = content.decode("utf-8-sig")
+            content = file.read(max_bytes + 1)
     except OSError as error:
         raise InputError(f"{path}: {describe(error)}") from error
+    if len(content) > max_bytes:  # a pipe has no size to ask for
+        raise too_large
+    return content
+
+
+def read_text(path: Path, max_bytes: int = MAX_BYTES, may_be_empty: bool = False) -> str:
+    try:
+        text = read_bytes(path, max_bytes).decode("utf-8-sig")
     except UnicodeError as error:
         raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from error
     if not text.strip() and not may_be_empty:
