@@ -48,7 +48,10 @@ def test_commands_that_need_your_own_files_parse(page):
 
 
 @pytest.mark.parametrize(
-    "code", [block for page in PAGES for block in examples(page, "python")], ids=lambda code: str(len(code))
+    "code",
+    # tests/autopilot runs that page's example, against its mock.
+    [block for page in PAGES if page.name != "autopilots.md" for block in examples(page, "python")],
+    ids=lambda code: str(len(code)),
 )
 def test_python(code, sample, capsys):
     exec(code, {})

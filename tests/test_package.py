@@ -23,6 +23,8 @@ def test_public_names():
         "Alignment", "Camera", "Detection", "Detector", "Fix", "InputError", "Locator", "NavmatchError", "NoFix",
         "OutputError", "Prior", "Reason", "TrackPoint", "Tracker", "align", "fuse", "fuse_stack", "open_dem",
         "open_map", "read_alignment", "read_camera", "read_image", "read_tags",
+        "Autopilot", "FeedSummary", "Footage", "Gnss", "Logbook", "Review", "Session", "Telemetry", "TrackScore",
+        "now_s", "read_telemetry",
     }  # fmt: skip
     assert all(getattr(navmatch, name).__name__ == name for name in navmatch.__all__)
 

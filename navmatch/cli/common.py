@@ -2,7 +2,8 @@
 
 import logging
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -10,6 +11,7 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
 Item = TypeVar("Item")
+PROGRESS_LINE_S = 15.0
 
 
 @contextmanager
@@ -44,6 +46,20 @@ def with_progress(items: Iterable[Item], description: str, total: int | None, pr
         return
     with progress() as bar:
         yield from bar.track(items, total, description=description)
+
+
+def with_progress_lines(items: Iterable[Item], total: int | None, status: Callable[[], str]) -> Iterator[Item]:
+    """Where standard error is no terminal, and so shows no bar, a line now and then says that work goes on."""
+    if sys.stderr.isatty():
+        yield from items
+        return
+    due_s = time.monotonic() + PROGRESS_LINE_S
+    for count, item in enumerate(items, 1):
+        yield item
+        if time.monotonic() >= due_s:
+            due_s = time.monotonic() + PROGRESS_LINE_S
+            done = f"{count} of {total}" if total else str(count)
+            logging.getLogger("navmatch").info("%s done; %s", done, status())
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

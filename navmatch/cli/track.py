@@ -1,180 +1,252 @@
 """`navmatch track`."""
 
 import signal
-import time
-from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 import click
-import numpy as np
 
-from navmatch.autopilot.feed import AVERAGING_S, Feed, aside_m
+from navmatch.autopilot.autopilot import KINDS, Autopilot
 from navmatch.autopilot.ports import is_address
-from navmatch.cli import options, report
-from navmatch.cli.common import with_progress
-from navmatch.core.clock import now_s
-from navmatch.core.priors import RANGES, Prior
-from navmatch.flight.logbook import Logbook
-from navmatch.flight.sources import Frames, LiveCamera, open_frames, with_partners
+from navmatch.cli import BAD_INPUT, options, report
+from navmatch.cli.common import with_progress, with_progress_lines
+from navmatch.core.errors import NavmatchError
+from navmatch.core.priors import Prior, gimbal_prior, merge_priors
+from navmatch.flight.clocks import row_times_s
+from navmatch.flight.footage import Footage
+from navmatch.flight.history import FIXED
+from navmatch.flight.lens import logged_camera
+from navmatch.flight.pending import Logbook, path_of, read_telemetry
+from navmatch.flight.session import Output, Session
 from navmatch.io.images import read_image
-from navmatch.io.output import check_picture
+from navmatch.io.output import check_picture, describe
 from navmatch.io.records import FORMATS, check_records_file, to_json
-from navmatch.io.telemetry import read_telemetry
+from navmatch.io.telemetry import Telemetry
 from navmatch.jobs.cases import Setup, given_priors, shared_map
-from navmatch.tracking.tracker import Tracker, TrackPoint
+from navmatch.locate.locator import Locator
+from navmatch.metrics.review import Review
 
-Lookup = Callable[[float], dict[str, Any]]
-STEADY_PRIORS = (
-    "heading_error_deg",
-    "scale_error",
-    "attitude_error_deg",
-    "takeoff_elevation_m",
-    "roll_deg",
-    "pitch_deg",
+Values = dict[str, Any]
+AT_THE_START = ("lat", "lon", "radius_m", "heading_deg", "gsd_m", "height_m")  # the other priors hold throughout
+EXAMPLE = (
+    "navmatch track flight.mp4 tiles/ --telemetry flight.srt --hfov 70 --use-gps --gps-until 30"
 )
 
 
-@click.command(
-    "track", epilog="Example: navmatch track flight.mp4 ref.tif --near 47.4,8.54 --telemetry flight.srt -o track.gpx"
-)
+def _size(context: click.Context, parameter: click.Parameter, text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    width, _, height = text.lower().partition("x")
+    if not all(side.isdecimal() and len(side) <= 5 and int(side) > 0 for side in (width, height)):
+        raise click.BadParameter(f"'{text}' is not a width and a height, as in 1280x720.")
+    return int(width), int(height)
+
+
+@click.command("track", epilog=f"Example: {EXAMPLE}")
 @click.argument("source")
 @click.argument("map", type=options.PATH)
 @click.option("--ir", metavar="SOURCE", help="The infrared video, folder or camera.")
-@click.option("--telemetry", metavar="FILE|ADDRESS", help="A table, a DJI .srt, or a MAVLink address.")
-@options.number("--fps", 1e-3, 1e4, "HZ", "Of a folder of frames, or in place of a video's own.")
+@click.option("--telemetry", metavar="FILE|ADDRESS", help="A table, DJI subtitles, a log, or a MAVLink address.")
+@options.number("--fps", 1e-3, 1e4, "HZ", "Of a folder or a live camera, or in place of a video's own.")
+@click.option("--size", metavar="WxH", callback=_size, help="What to ask of a live camera, in pixels.")
 @options.number("--latency-ms", 0, 1e4, "MS", "From an exposure to its frame's time stamp or arrival.", default=0)
-@options.number("--clock-offset", -1e12, 1e12, "S", "The telemetry's time, less the frames'.", default=0)
-@click.option("--use-gps", is_flag=True, help="Start from the telemetry's position.")
-@click.option("-o", "--output", type=options.PATH, metavar="FILE", help="Write .jsonl, .csv, .geojson or .gpx.")
+@options.number("--clock-offset", -1e12, 1e12, "S", "The telemetry's time less the frames'; else found from turns.")
+@click.option("--use-gps", is_flag=True, help="Use the telemetry's GPS wherever it has a position.")
+@options.number("--gps-until", 0, 1e12, "S", "Use the GPS until this time, and then only score against it.")
+@options.file("--truth", "A table of time, lat and lon, or any telemetry file, to score against.")
+@click.option("-o", "--output", type=options.PATH, metavar="FILE", help=f"Write the track: {', '.join(FORMATS)}.")
 @options.file("--plot", "Draw the track on the map into this picture.")
-@click.option(
-    "--autopilot", type=click.Choice(["px4", "ardupilot", "vision", "external", "nmea"]), help="What to send to --link."
-)
+@click.option("--autopilot", type=click.Choice(KINDS), help="What to send to --link.")
 @click.option("--link", metavar="ADDRESS", help="udpout:HOST:PORT, udpin:HOST:PORT, tcp:HOST:PORT or DEVICE,BAUD.")
-@options.number(
-    "--averaging-s", 0, 600, "S", "How long the autopilot averages; sets the accuracy sent.", default=AVERAGING_S
-)
 @options.priors
+@options.number("--gimbal-pitch", -180, 0, "DEG", "Of a gimbal that keeps level: -90 looks straight down.")
 @options.setup
-def command(source: str, output: Path | None, plot: Path | None, **values: Any) -> int:
-    """Follow the aircraft through SOURCE: a video, a folder of frames, a camera's number or a stream's URL.
+def command(**values: Any) -> int:
+    """Follow the aircraft through SOURCE: a video, a folder of frames, a bag, a camera's number or a stream's URL.
 
-    Prints a JSON line for each frame. The priors hold at the first frame. Nothing is sent or listened for unless an
-    address is given. Exits 0 if any frame was fixed, else 1.
+    Prints a JSON line for each frame. --near, --heading, --height and --gsd describe the first frame, and the other
+    priors every frame. Nothing is sent or listened for unless an address is given. Exits 0 if any frame was fixed,
+    else 1.
     """
+    values["use_gps"] = values["use_gps"] or values["gps_until"] is not None
     values = options.with_position(values)
+    setup = Setup.taken_from(values)
+    _check(values, setup)
+    with ExitStack() as stack:
+        stack.enter_context(_sigterm_as_interrupt())
+        session, autopilot = _open(values, setup, stack)
+        truth = read_telemetry(values["truth"], _near(values, setup)) if values["truth"] else None
+        review = Review(session, truth, with_frames=False)
+        try:
+            with session:
+                all_printed = _fly(session, printing=not values["output"], vital=autopilot is not None)
+        except NavmatchError:
+            _write_files(values, review)
+            raise
+        except KeyboardInterrupt:  # which is how a live flight ends
+            _finish(values, review, autopilot)
+            raise
+        succeeded = _finish(values, review, autopilot)
+    if not all_printed:
+        return BAD_INPUT
+    return 0 if succeeded else 1
+
+
+def _check(values: Values, setup: Setup) -> None:
+    """Refuse what cannot work before any time is spent."""
     if bool(values["autopilot"]) != bool(values["link"]):
         raise click.UsageError("--autopilot and --link go together")
-    setup = Setup.taken_from(values)
-    inputs = [*setup.files, *(Path(name) for name in (source, values["ir"], values["telemetry"]) if name)]
-    if output:
-        check_records_file(output, inputs, list(FORMATS))
-    if plot:
-        check_picture(plot, inputs)
-    tracker, states = (
-        Tracker(setup.locator(), Prior(**given_priors({**values, "radius": values["near"] and values["radius"]}))),
-        Counter[str](),
+    if values["gimbal_pitch"] is not None and values["pitch"] is not None:
+        raise click.UsageError("give --pitch or --gimbal-pitch, not both")
+    if values["use_gps"] and not (values["telemetry"] or values["link"]):
+        raise click.UsageError("--use-gps and --gps-until need --telemetry or --link")
+    named = [Path(values[name]) for name in ("source", "ir", "telemetry", "truth") if values[name]]
+    inputs = [*setup.files, *named]
+    if values["output"]:
+        check_records_file(values["output"], inputs, list(FORMATS))
+    if values["plot"]:
+        check_picture(values["plot"], inputs)
+
+
+@contextmanager
+def _sigterm_as_interrupt() -> Iterator[None]:
+    """A service manager stops a flight that way, and its files must still be written."""
+    earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
+
+
+def _open(values: Values, setup: Setup, stack: ExitStack) -> tuple[Session, Autopilot | None]:
+    """The session, and the autopilot that it feeds."""
+    start, prior = _priors(values)
+    latency_s = values["latency_ms"] / 1000
+    recorded = _recorded_telemetry(values, setup)
+    times_s = row_times_s(recorded, (values["clock_offset"] or 0) - latency_s) if recorded else None
+    footage = Footage(values["source"], values["ir"], fps=values["fps"], size=values["size"], times_s=times_s)
+    stack.enter_context(footage)
+    logged = logged_camera(recorded, footage) if recorded else None
+    locator = setup.locator(setup.camera_for(footage.stored_size, fallback=logged))
+    if not locator.camera and (prior.pitch_deg or prior.roll_deg or start.height_m or setup.dem):
+        report("without --camera or --hfov, a height, a roll, a pitch and an elevation model are not used")
+    mask = read_image(setup.mask, with_nodata=False) if setup.mask else None
+
+    outputs: list[Output] = [Logbook(values["output"])] if values["output"] else []
+    autopilot = None
+    if values["autopilot"]:
+        autopilot = stack.enter_context(_autopilot(values["link"], values["autopilot"], locator, start))
+        outputs.append(autopilot)
+    listened = None
+    if values["telemetry"] and not recorded and values["telemetry"] != values["link"]:
+        listened = stack.enter_context(_autopilot(values["telemetry"], None, locator, start))
+    session = Session(
+        locator,
+        footage,
+        telemetry=recorded or listened,
+        outputs=outputs,
+        start=start,
+        prior=prior,
+        mask=mask,
+        use_gps=values["use_gps"],
+        gps_until_s=values["gps_until"],
+        clock_offset_s=values["clock_offset"],
+        latency_s=latency_s,
     )
-    with ExitStack() as stack:
-        stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
-        logbook = stack.enter_context(closing(Logbook(output)))
-        if plot:
-            stack.callback(_plot, plot, logbook, setup.map)
-        for point in _fly(source, values | {"output": output}, tracker, stack):
-            states[point.state] += 1
-            if output or plot:
-                logbook.add(point.to_dict())
-            if not output:
-                click.echo(to_json(point.to_dict()))
-        report("{fixed} frames fixed, {coasting} coasting, {lost} lost".format_map(states))
-    return 0 if states["fixed"] else 1
+    return stack.enter_context(session), autopilot
 
 
-def _fly(source: str, values: dict[str, Any], tracker: Tracker, stack: ExitStack) -> Iterator[TrackPoint]:
-    name, latency_s = values["telemetry"], values["latency_ms"] / 1000
-    recorded = read_telemetry(Path(name)) if name and not is_address(name) else None
-    if values["use_gps"] and not values["near"] and recorded and not recorded.has_position:
-        report(f"{name}: names no latitude and longitude for --use-gps, so the whole map is searched; give --near")
-    offset_s = values["clock_offset"] - latency_s
-    row_times_s = [time_s - offset_s for time_s in recorded.times_s] if recorded else None
-    frames = _opened(source, values["fps"], row_times_s, stack)
-    infrared = _opened(values["ir"], values["fps"], row_times_s, stack) if values["ir"] else None
-    if recorded and frames.times_s:
-        recorded.check_covers(Path(name), frames.times_s[0] + offset_s, frames.times_s[-1] + offset_s)
-    feed, live_telemetry = _connect(values, stack)
-    if feed and not tracker.locator.camera:
-        report("without --camera, what is sent is the ground at the frame's centre, with an error that allows for tilt")
-    mask = read_image(values["mask"], with_nodata=False) if values["mask"] else None
-    steady = {name: value for name, value in given_priors(values).items() if name in STEADY_PRIORS}
-    paced, start_s = bool(frames.times_s and (feed or live_telemetry)), None
-    shots = with_progress(
-        with_partners(frames, infrared), "tracking", len(frames.times_s or ()) or None, not values["output"]
-    )
-    for time_s, image, other in shots:
-        wall_s = time_s
-        if paced:  # a recording that feeds an autopilot plays as if live: frames wait for their time, or are dropped
-            start_s = now_s() - time_s if start_s is None else start_s
-            if (wait_s := (wall_s := start_s + time_s) - now_s()) < -0.1:
-                continue
-            time.sleep(max(0.0, wait_s))
-        known: dict[str, Any] = (
-            recorded.at(time_s + offset_s) if recorded else live_telemetry(wall_s + offset_s) if live_telemetry else {}
-        )
-        known = {key: value for key, value in known.items() if RANGES[key][0] <= value <= RANGES[key][1]}
-        if values["use_gps"] and "lat" in known:
-            known["radius_m"] = values["radius"]
-        else:
-            known = {key: value for key, value in known.items() if key not in ("lat", "lon")}
-        point = tracker.update(time_s - latency_s, image, other, telemetry := Prior(**steady | known), mask)
-        if feed:
-            long_side_px = max((max(each.shape) for each in (image, other) if each is not None), default=0)
-            feed.give(point, wall_s - latency_s, aside_m(point, long_side_px, telemetry))
-        yield replace(point, time_s=round(point.time_s, 6))
+def _autopilot(address: str, kind: str | None, locator: Locator, start: Prior) -> Autopilot:
+    return Autopilot(address, kind, camera=locator.camera, start=start)
 
 
-def _opened(name: str, fps: float | None, times_s: list[float] | None, stack: ExitStack) -> Frames:
-    frames = open_frames(name, fps, times_s)
-    return stack.enter_context(closing(frames)) if isinstance(frames, LiveCamera) else frames
+def _priors(values: Values) -> tuple[Prior, Prior]:
+    """What the options say of the first frame, and of every frame."""
+    given = given_priors(values)
+    if not values["near"]:
+        given.pop("radius_m", None)
+    start = Prior(**{name: value for name, value in given.items() if name in AT_THE_START})
+    steady = Prior(**{name: value for name, value in given.items() if name not in AT_THE_START})
+    if values["gimbal_pitch"] is not None:
+        steady = merge_priors(steady, gimbal_prior(None, values["gimbal_pitch"], 0))
+    return start, steady
 
 
-def _connect(values: dict[str, Any], stack: ExitStack) -> tuple[Feed | None, Lookup | None]:
-    kind, address = values["autopilot"], values["link"]
-    listened = values["telemetry"] if values["telemetry"] and is_address(values["telemetry"]) else None
-    links: dict[str, Any] = {}
-    for each in set(filter(None, (listened, None if kind == "nmea" else address))):
-        from navmatch.autopilot.link import Link
-
-        links[each] = stack.enter_context(closing(Link(each, each == listened, each == address and kind == "vision")))
-    feed: Feed | None = None
-    if kind == "nmea":
-        from navmatch.autopilot.nmea import NmeaFeed
-
-        feed = NmeaFeed(address, values["averaging_s"])
-    elif kind:
-        from navmatch.autopilot.messages import mavlink_feed
-
-        feed = mavlink_feed(links[address], kind, values["averaging_s"])
-    if feed:
-        stack.callback(_report_counts, feed, links.get(address))
-        stack.callback(feed.close)
-    return feed, links[listened].at if listened else None
+def _recorded_telemetry(values: Values, setup: Setup) -> Telemetry | None:
+    name = values["telemetry"]
+    if not name or is_address(name):
+        return None
+    telemetry = read_telemetry(name, _near(values, setup))
+    if values["use_gps"] and not telemetry.has_position:
+        advice = "" if values["near"] else ", so the whole map is searched; give --near"
+        report(f"{name}: names no latitude and longitude for --use-gps{advice}")
+    return telemetry
 
 
-def _report_counts(feed: Feed, link: Any) -> None:
-    counts = feed.counts | Counter(
-        {f"refused as {name}": count for name, count in (link.refusals if link else {}).items()}
-    )
-    named = {"sent": "messages sent", "late": "fixes too late to be used"}
-    report(", ".join(f"{counts[name]} {named.get(name, name)}" for name in dict.fromkeys([*named, *counts])))
+def _near(values: Values, setup: Setup) -> tuple[float, float] | None:
+    """Roughly where the flight is, for a file that does not say which of its numbers is the latitude."""
+    if values["near"]:
+        return values["near_lat"], values["near_lon"]
+    reference = shared_map(setup.map)
+    if not reference.georeferenced:
+        return None
+    lon, lat = reference.planes[0].middle_lon_lat.tolist()
+    return lat, lon
 
 
-def _plot(path: Path, logbook: Logbook, map_path: Path) -> None:
-    from navmatch.plots.figures import plot_track
+def _fly(session: Session, printing: bool, vital: bool) -> bool:
+    """False if lines were lost. A `vital` flight, which an autopilot relies on, goes on when they cannot be printed."""
+    assert session.footage
+    total = None if session.footage.times_s is None else len(session.footage.times_s)
+    points = with_progress_lines(session, total, lambda: _counts(session))
+    lost = False
+    for point in with_progress(points, "tracking", total, printing):
+        if lost or not printing:
+            continue
+        try:
+            click.echo(to_json(point.to_dict()))
+        except OSError as error:
+            if not vital:
+                raise
+            lost = True
+            report(f"standard output: {describe(error)}; navigation goes on")
+    return not lost
 
-    rows = np.array([(each["lon"], each["lat"], each["state"] == "fixed") for each in logbook.records()], float)
-    if len(rows):
-        plot_track(path, shared_map(map_path), rows[:, :2], rows[:, 2].astype(bool).tolist())
+
+def _counts(session: Session) -> str:
+    counts = "{fixed} frames fixed, {coasting} coasting, {lost} lost".format_map(session.states)
+    return f"{counts}, and {session.skipped} skipped to keep to real time" if session.skipped else counts
+
+
+def _finish(values: Values, review: Review, autopilot: Autopilot | None) -> bool:
+    """Say how the flight went, and whether it did what was asked."""
+    report(_counts(review.session))
+    succeeded = review.session.states["fixed"] > 0
+    if autopilot:
+        feed = autopilot.summary()
+        report(feed.text)
+        if feed.failure:
+            report(feed.failure)
+            succeeded = False
+    summary = review.summary()
+    if summary:
+        report(summary[0])
+        click.echo("\n".join(summary[1:]), err=True)
+    elif review.truth and review.history.count:
+        report(f"{path_of(review.truth)}: has no position at the time of any frame that is scored")
+    _write_files(values, review)
+    return succeeded
+
+
+def _write_files(values: Values, review: Review) -> None:
+    if not review.history.count:
+        return
+    if values["plot"]:
+        from navmatch.plots.figures import plot_track
+
+        rows = review.history.rows()
+        truth = review.true_lon_lat(rows) if review.score() else None
+        fixed = (rows["state"] == FIXED).tolist()
+        plot_track(values["plot"], review.session.locator.reference, rows["lon_lat"], fixed, truth)

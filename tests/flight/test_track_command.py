@@ -1,122 +1,141 @@
 import json
 import socket
-import threading
 from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
 
-from navmatch import InputError, Tracker
-from navmatch.core.geo import offsets_m
-from navmatch.flight import sources
-from navmatch.io.telemetry import read_telemetry
-from navmatch.simulation.flight import Flight, fly
-
-FLIGHT = Flight(frames=12, span_px=200, side_px=208, speed_m_s=10)
-CAMERA = """image_width: 208
-image_height: 208
-camera_matrix: {data: [208, 0, 103.5, 0, 208, 103.5, 0, 0, 1]}
-distortion_coefficients: {data: [0, 0, 0, 0, 0]}
-"""
-SRT = """1
-00:00:00,000 --> 00:00:01,000
-<font size="28">[latitude: 47.5] [longitude: -8.25] [rel_alt: 100.0 abs_alt: 500] [gb_yaw: 30 gb_pitch: -90 gb_roll: 180]</font>
-
-2
-00:00:01,000 --> 00:00:02,000
-<font size="28">[latitude: 47.5] [longitude: -8.25] [rel_alt: 110.0 abs_alt: 510] [gb_yaw: 40 gb_pitch: -90 gb_roll: 180]</font>
-"""
+from navmatch import Tracker
+from navmatch.cli import common
 
 
 @pytest.fixture
-def shots(world, reference, tmp_path, monkeypatch):
-    """A recorded flight in the working folder. The telemetry's clock is 100 s ahead."""
-    monkeypatch.chdir(tmp_path)
-    taken = list(fly(world.later, reference.sheets[0].georeference, FLIGHT))
-    video = cv2.VideoWriter("flight.avi", cv2.VideoWriter_fourcc(*"MJPG"), 5, (208, 208))
-    Path("frames").mkdir()
-    rows = ["time,heading,roll,pitch,height"]
-    for index, shot in enumerate(taken):
-        video.write(shot.visible[..., ::-1].copy())
-        cv2.imwrite(f"frames/{index}.png", shot.visible[..., ::-1])
-        known = shot.telemetry
-        rows.append(f"{100 + shot.time_s},{known.heading_deg},{known.roll_deg},{known.pitch_deg},{known.height_m}")
-    video.release()
-    Path("log.csv").write_text("\n".join(rows))
-    Path("camera.yaml").write_text(CAMERA)
-    return taken
+def track(run, world):
+    return lambda source, *more: run("track", source, world.path, "--threads", 1, *more)
 
 
 @pytest.fixture
-def track(run, world, shots):
-    known = "--telemetry", "log.csv", "--clock-offset", 100, "--camera", "camera.yaml"
-    return lambda source, *more: run("track", source, world.path, *known, *more)
+def logged(track, recording):
+    """With the log, the calibration and a start."""
+    lon, lat = recording.lon_lat(0)
+    known = "--telemetry", "log.csv", "--camera", "camera.json", "--near", f"{lat},{lon}", "--radius", 50
+    return lambda source, *more: track(source, *known, *more)
 
 
-def test_a_video_with_telemetry(track, shots, monkeypatch):
+def test_a_video_with_telemetry(logged, recording, monkeypatch):
     monkeypatch.setattr(socket, "socket", None)  # nothing may be sent or listened for
-    assert track("flight.avi", "-o", "out.geojson", "--plot", "out.png").status == 0
+    recording.write_video()
+    recording.write_log(start_s=100)
+    assert logged("flight.avi", "--clock-offset", 100, "-o", "out.geojson", "--plot", "out.png").status == 0
     features = json.loads(Path("out.geojson").read_text())["features"]
-    assert len(features) == 12
-    assert np.hypot(*offsets_m(shots[-1].lon_lat, np.array(features[-1]["geometry"]["coordinates"]))) < 4
+    assert len(features) == 10
+    assert recording.miss_m(features[-1]["properties"]) < 4
     assert Path("out.png").is_file()
 
 
-def test_a_corrupt_frame_does_not_end_the_flight(track):
-    Path("frames/6.png").write_text("corrupt")
-    outcome = track("frames")
-    assert [point["state"] for point in outcome.json[5:8]] == ["fixed", "coasting", "fixed"]
-    assert "6.png" in outcome.err
+def test_a_replay_is_reproducible(logged):
+    first, second = ([line | {"time_ms": 0} for line in logged("frames").json] for _ in range(2))
+    assert first == second
+    assert first[-1]["state"] == "fixed"
 
 
-def test_a_video_cut_short_keeps_what_there_was(track):
+def test_a_corrupt_frame_does_not_end_the_flight(logged):
+    Path("frames/006.png").write_text("corrupt")
+    outcome = logged("frames")
+    assert (outcome.json[6]["state"], outcome.json[6]["reason"]) == ("coasting", "no_frame")
+    assert outcome.json[-1]["state"] == "fixed"
+    assert "006.png" in outcome.err
+
+
+def test_infrared_carries_a_flight_in_the_dark(logged, recording):
+    recording.write_frames("thermal", bands=3)
+    for path in Path("frames").iterdir():
+        cv2.imwrite(str(path), np.zeros((192, 256, 3), np.uint8))
+    assert logged("frames").status == 1
+    last = logged("frames", "--ir", "thermal").json[-1]
+    assert last["state"] == "fixed"
+    assert recording.miss_m(last) < 4
+
+
+@pytest.mark.parametrize("pitch", [("--pitch", 30), ("--mount", "0,30,0"), ("--gimbal-pitch", -60)], ids=lambda p: p[0])
+def test_subtitles_give_the_camera_and_an_option_the_pitch(track, record, pitch):
+    flight = record(pitch_deg=30)
+    flight.write_frames()
+    flight.write_subtitles()
+    outcome = track("frames", "--fps", 4, "--telemetry", "flight.srt", "--use-gps", "--gps-until", 0.5, *pitch)
+    assert outcome.json[-1]["state"] == "fixed"
+    assert flight.miss_m(outcome.json[-1]) < 6  # the frame's centre lies 58 m ahead
+    assert "against the withheld GPS, over the 8 frames from 0.5 s on" in outcome.err
+
+
+def test_a_field_of_view_is_a_camera(track, recording, given):
+    track("frames", "--fps", 4, "--hfov", recording.hfov_deg)
+    assert given[0]["locator"].camera.focal_px == pytest.approx(240)
+
+
+def test_options_overrule_the_telemetry(logged, recording, given):
+    recording.write_log(roll=20, pitch=-15)
+    logged("frames", "--roll", 0, "--pitch", 0)
+    assert {(call["prior"].roll_deg, call["prior"].pitch_deg, call["prior"].heading_deg) for call in given} == {
+        (0, 0, 88)
+    }
+
+
+def test_the_summary_scores_against_a_truth(logged, recording):
+    """The truth is moved by 0.0002 degrees of latitude, which is 22.3 m."""
+    rows = [(index / 4, *recording.lon_lat(index)) for index in range(10)]
+    Path("truth.csv").write_text("time,lon,lat\n" + "".join(f"{t},{lon},{lat + 0.0002}\n" for t, lon, lat in rows))
+    summary = logged("frames", "--truth", "truth.csv", "--map-error", 1).err
+    assert "against truth.csv, over the 10 frames:" in summary
+    assert float(summary.partition("median ")[2].split()[0]) == pytest.approx(22.3, abs=2)
+
+
+def test_a_gps_in_use_is_no_truth(logged, given):
+    assert "against" not in logged("frames", "--use-gps").err
+    assert "against the withheld GPS, over the 10 frames:" in logged("frames").err
+
+
+def test_a_video_cut_short_keeps_what_there_was(logged, recording, given):
+    recording.write_video()
     content = Path("flight.avi").read_bytes()
     Path("short.avi").write_bytes(content[: len(content) // 2])
-    track("short.avi", "-o", "out.jsonl").refused("short.avi", "cut short")
-    assert 3 < len(Path("out.jsonl").read_text().splitlines()) < 8
+    logged("short.avi", "-o", "out.jsonl").refused("short.avi", "cut short")
+    assert 2 < len(Path("out.jsonl").read_text().splitlines()) < 7
 
 
-def test_an_interruption_loses_nothing(track, monkeypatch):
+def test_an_interruption_loses_nothing(logged, monkeypatch):
     update = Tracker.update
 
-    def interrupted(self, time_s, *values):
+    def interrupted(self, time_s, *values, **named):
         if time_s > 1.1:
             raise KeyboardInterrupt
-        return update(self, time_s, *values)
+        return update(self, time_s, *values, **named)
 
     monkeypatch.setattr(Tracker, "update", interrupted)
-    assert track("flight.avi", "-o", "out.csv").status == 130
-    assert len(Path("out.csv").read_text().splitlines()) == 1 + 6
+    outcome = logged("frames", "-o", "out.csv", "--plot", "out.png")
+    assert outcome.status == 130
+    assert "over the 5 frames" in outcome.err
+    assert len(Path("out.csv").read_text().splitlines()) == 1 + 5
+    assert Path("out.png").is_file()
 
 
-def test_telemetry_must_cover_the_frames(track):
-    track("flight.avi", "--clock-offset", 0).refused("log.csv", "does not cover", "--clock-offset")
+def test_progress_shows_without_a_terminal(logged, given, monkeypatch):
+    monkeypatch.setattr(common, "PROGRESS_LINE_S", 0)
+    assert "navmatch: 3 of 10 done; 0 frames fixed, 0 coasting, 3 lost\n" in logged("frames").err
 
 
-def test_telemetry_files(tmp_path):
-    (tmp_path / "a.SRT").write_text(SRT)
-    expected = {"lat": 47.5, "lon": -8.25, "above_takeoff_m": 105, "heading_deg": -145, "pitch_deg": 0, "roll_deg": 0}
-    assert read_telemetry(tmp_path / "a.SRT").at(0.5) == pytest.approx(expected, abs=1e-6)
-    (tmp_path / "a.csv").write_text("Time (s);Yaw\n0;350\n1;10\n60;20\n")
-    assert [read_telemetry(tmp_path / "a.csv").at(time_s) for time_s in (0.75, 30)] == [{"heading_deg": 5}, {}]
-    (tmp_path / "a.csv").write_text("time,heading\n1,0\n0.5,0\n")
-    with pytest.raises(InputError, match="line 3: time runs backwards"):
-        read_telemetry(tmp_path / "a.csv")
-
-
-def test_a_live_camera_drops_old_frames(monkeypatch):
-    frames, emptied = [np.full((4, 4), value, np.uint8) for value in range(50)], threading.Event()
-
-    class Capture:
-        isOpened = open = release = lambda *_: True  # noqa: N815
-
-        def read(self):
-            return (True, frames.pop(0)) if frames else (emptied.set(), None)
-
-    monkeypatch.setattr(cv2, "VideoCapture", lambda _: Capture())
-    camera = sources.open_frames("0", None)
-    assert emptied.wait(10)
-    shots = iter(camera)
-    assert (next(shots)[1][0, 0], next(shots)[1]) == (49, None)
-    camera.close()
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        (["--clock-offset", 50, "--fps", 4], ["log.csv", "does not cover", "--clock-offset"]),
+        (["--pitch", 45, "--gimbal-pitch", -45], ["not both"]),
+        (["--size", "big"], ["--size", "1280x720"]),
+        (["--truth", "bare.csv"], ["bare.csv", "no latitude"]),
+        (["--truth", "bare.csv", "-o", "bare.csv"], ["bare.csv", "also an input"]),
+        (["--autopilot", "px4"], ["--link"]),
+    ],
+)
+def test_refusals(logged, recording, options, words):
+    recording.write_log("bare.csv", lat=None, lon=None)
+    logged("frames", *options).refused(*words)
