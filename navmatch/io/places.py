@@ -1,5 +1,6 @@
 """A folder of imagery as places, each seen on one or more dates, split so that validation shares no ground."""
 
+import hashlib
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -77,11 +78,13 @@ def load_places(folder: Path) -> list[Place]:
 
 
 def split(places: Sequence[Place], seed: int = 0) -> tuple[list[Place], list[Place]]:
-    """Training and validation places. Places that overlap stay on one side.
+    """Training and validation places. Places that overlap, or are copies of each other, stay on one side.
 
     Places with radar are drawn apart from the others, so that both kinds are validated.
     """
-    groups = _groups(_overlaps([place.bounds for place in places]) > SHARED_GROUND_OVERLAP)
+    overlapping = _overlaps([place.bounds for place in places]) > SHARED_GROUND_OVERLAP
+    digests = np.array([hashlib.sha256(place.dates[0].tobytes()).hexdigest() for place in places])
+    groups = _groups(overlapping | (digests[:, None] == digests))
     if len(groups) < 2:
         raise InputError(f"{places[0].collection}: shows one place only, and validation needs another")
     with_radar = [group for group in groups if any(places[index].radar is not None for index in group)]

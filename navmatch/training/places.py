@@ -11,6 +11,8 @@ from navmatch.core.errors import InputError
 from navmatch.core.types import Array
 from navmatch.io.pairs import sensor_folders
 from navmatch.io.places import Place, load_places, split
+from navmatch.models.runtime import load_network
+from navmatch.training.radar_alignment import aligned
 from navmatch.training.recipe import Course, Recipe, Settings
 
 RADAR_SHARE = 0.27  # of the draws, where there are places both with and without radar
@@ -50,7 +52,12 @@ def on_places(
     def course(folder: Path, settings: Settings) -> Course:
         recipe = recipe_of(settings)
         places = load_places(folder)
-        if not uses_radar:
+        if uses_radar:
+            network = load_network(
+                Path(settings.start_from) if settings.start_from else "dense", ("dense-features",), 1
+            )
+            places = [aligned(place, network) for place in places]
+        else:
             places = [place for place in places if place.radar is None]
             if not places:
                 raise InputError(f"{folder}: holds only radar pairs, and {settings.model} does not learn from them")
