@@ -19,17 +19,19 @@ from navmatch.jobs.runner import Journal, fingerprint, run_all
 @options.workers
 @options.setup
 @options.stills
+@options.diagnose(default=False)
 def command(table: Path, output: Path | None, jobs: int, scheduler: str | None, **values: Any) -> int:
     """Locate every row of TABLE, and print one JSON object for each.
 
-    The columns are id, live and map and, where known, ir, gsd, heading, near_lat, near_lon, radius, camera, height,
-    roll, pitch, dem, map_error and mask. Paths are relative to the table. Options serve rows that leave them empty.
+    The columns are id, live and map and, where known, ir, gsd, heading, near_lat, near_lon, radius, camera, hfov,
+    height, roll, pitch, dem, map_error and mask. Paths are relative to the table. Options serve rows that leave them
+    empty.
     """
     check_name(values["fusion"])
-    shared = jobs > 1 or scheduler
-    cases = read_cases(
-        table.absolute() if scheduler else table, values | {"threads": values["threads"] or (1 if shared else None)}
-    )
+    options.check_one_camera(values)
+    if values["threads"] is None and (jobs > 1 or scheduler):
+        values["threads"] = 1  # the processes share the cores
+    cases = read_cases(table.absolute() if scheduler else table, values)
     files = [case.files if isinstance(case, Case) else [] for _, case in cases]
     journal = None
     if output:
@@ -37,7 +39,8 @@ def command(table: Path, output: Path | None, jobs: int, scheduler: str | None, 
         check_records_file(output, inputs, (".jsonl", ".json", ".ndjson", ".csv", ".geojson"))
         journal = Journal(output.with_name(f"{output.name}.journal"))
     tasks = [(fingerprint(case, each) if journal else "", case) for case, each in zip(cases, files, strict=True)]
-    results, failures = [], 0
+    results = []
+    failures = 0
     for result in with_progress(run_all(run_case, tasks, jobs, scheduler, journal), "locating", len(tasks), not output):
         if "error" in result:
             failures += 1

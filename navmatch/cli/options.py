@@ -18,7 +18,9 @@ class Number(click.FloatRange):
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         number = super().convert(value, param, ctx)
-        return number if math.isfinite(number) else self.fail(f"{value} is not a finite number.", param, ctx)
+        if not math.isfinite(number):
+            self.fail(f"{value} is not a finite number.", param, ctx)
+        return number
 
     def _describe_range(self) -> str:
         return f"{self.min:g} to {self.max:g}"
@@ -28,7 +30,8 @@ class Numbers(click.ParamType):  # type: ignore[type-arg, unused-ignore]
     """Numbers between commas, each with its own range."""
 
     def __init__(self, name: str, *ranges: tuple[float, float]) -> None:
-        self.name, self._ranges = name, ranges
+        self.name = name
+        self._ranges = ranges
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         if len(parts := str(value).split(",")) != len(self._ranges):
@@ -63,7 +66,7 @@ priors = together(
     number("--heading", -360, 360, "DEG", "Of the frame's top, clockwise from true north."),
     click.option("--near", type=Numbers("LAT,LON", (-90, 90), (-180, 360)), help="Search only around this position."),
     number("--radius", 1e-3, 2.1e7, "M", "Around --near; 500 by default."),
-    number("--height", 0.1, 1e6, "M", "Above the ground below; needs a calibration."),
+    number("--height", 0.1, 1e6, "M", "Above the ground below; needs --camera or --hfov."),
     number("--roll", -90, 90, "DEG", "Positive looks left."),
     number("--pitch", -90, 90, "DEG", "Positive looks ahead."),
 )
@@ -71,7 +74,7 @@ setup = together(
     number("--heading-error", 0, 180, "DEG", "How far the heading may be off; 10 by default."),
     number("--scale-error", 0, 3, "SHARE", "How far the scale may be off; 0.1 by default."),
     number("--attitude-error", 0.01, 30, "DEG", "One sigma of roll and pitch; 1.2 by default."),
-    file("--camera", "An OpenCV or ROS calibration; the result then has the aircraft's own position."),
+    file("--camera", "An OpenCV, ROS or Kalibr calibration; the result then has the aircraft's own position."),
     number("--hfov", 1, 160, "DEG", "The horizontal field of view, in place of --camera."),
     click.option("--mount", type=Numbers("YAW,PITCH,ROLL", *[(-360, 360)] * 3), help="Of the camera in the airframe."),
     file("--dem", "An elevation model."),
@@ -100,6 +103,18 @@ def with_position(options: dict[str, Any]) -> dict[str, Any]:
     """`--near` under the names that a table's columns have."""
     if options["radius"] and not (options["near"] or options.get("use_gps")):
         raise click.UsageError("--radius needs --near")
+    check_one_camera(options)
+    if not options["near"]:
+        return options
+    lat, lon = options["near"]
+    return options | {"near_lat": lat, "near_lon": lon}
+
+
+def check_one_camera(options: dict[str, Any]) -> None:
     if options.get("camera") and options.get("hfov"):
         raise click.UsageError("give --camera or --hfov, not both")
-    return options | dict(zip(("near_lat", "near_lon"), options["near"] or (), strict=False))
+
+
+def diagnose(default: bool) -> Callable[[Command], Command]:
+    text = "After a refusal, search again without each prior, to name one that is wrong."
+    return click.option("--diagnose/--no-diagnose", default=default, show_default=True, help=text)

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from navmatch.core.errors import InputError, check_range
-from navmatch.core.geometry import centre, same_shape, zoom
+from navmatch.core.geometry import centre, same_shape, shift, similarity, zoom
 from navmatch.core.types import Array, Size
 
 BODY_FROM_OPTICAL = np.array([[0.0, -1, 0], [1, 0, 0], [0, 0, 1]])  # OpenCV's axes are right, back and down
@@ -18,6 +18,7 @@ DIAGONAL_35_MM = math.hypot(36, 24)
 CALIBRATED_FOCAL_ERROR = 0.02  # a file may hold the maker's figure, and focus and temperature move a measured one
 FACTORY_FOCAL_ERROR = 0.01  # measured for this very lens, and written into each picture
 NOMINAL_FOCAL_ERROR = 0.05  # a data sheet's field of view or a 35 mm equivalent: rounded, and blind to a video's crop
+NOMINAL_CENTRE_ERROR = 0.01  # how far a lens's axis lies from the middle of its sensor, in focal lengths
 
 
 def rotation(heading_deg: float, pitch_deg: float, roll_deg: float) -> Array:
@@ -54,6 +55,7 @@ class Camera:
     fisheye: bool = False
     mount_deg: tuple[float, float, float] = (0.0, 0.0, 0.0)
     focal_error: float = CALIBRATED_FOCAL_ERROR  # one sigma, as a share of the focal length
+    centre_error: float = 0.0  # one sigma of the principal point, in focal lengths
 
     def __post_init__(self) -> None:
         matrix = np.array(self.matrix, float)
@@ -69,13 +71,15 @@ class Camera:
         if len(self.distortion) not in ((4,) if self.fisheye else (0, 4, 5, 8, 12, 14)):
             raise InputError(f"{len(self.distortion)} distortion coefficients do not suit this lens model")
         check_range("focal_error", self.focal_error, 0, 1)
+        check_range("centre_error", self.centre_error, 0, 1)
         object.__setattr__(self, "matrix", matrix)
 
     @classmethod
     def from_focal(cls, size: Size, focal_px: float, focal_error: float = NOMINAL_FOCAL_ERROR) -> "Camera":
         """A pinhole whose axis goes through the middle of the frame."""
         x, y = centre(size)
-        return cls(size, np.array([[focal_px, 0, x], [0, focal_px, y], [0, 0, 1]]), focal_error=focal_error)
+        matrix = np.array([[focal_px, 0, x], [0, focal_px, y], [0, 0, 1]])
+        return cls(size, matrix, focal_error=focal_error, centre_error=NOMINAL_CENTRE_ERROR)
 
     @classmethod
     def from_hfov(cls, size: Size, hfov_deg: float) -> "Camera":
@@ -115,6 +119,11 @@ class Camera:
                 " a cropped or turned frame needs a calibration of its own"
             )
         return replace(self, size=size, matrix=zoom(*np.divide(size, self.size)) @ self.matrix)
+
+    def zoomed(self, factor: float) -> "Camera":
+        """The camera under digital zoom, which enlarges the middle of the frame."""
+        middle = centre(self.size)
+        return replace(self, matrix=shift(*middle) @ similarity(0, factor) @ shift(*-middle) @ self.matrix)
 
     def turned(self, clockwise_deg: int) -> "Camera":
         """The camera for its pictures once they are turned by a multiple of 90 degrees. The mount turns with them."""

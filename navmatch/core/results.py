@@ -1,13 +1,16 @@
-"""What goes into a search besides the frames, and what comes out."""
+"""What comes out of a search."""
 
 import math
 from dataclasses import asdict, dataclass, field
 from enum import Enum
 from typing import Any, Literal
 
+import numpy as np
+
 from navmatch.core.types import Array
 
 Matrix = tuple[tuple[float, ...], ...]
+NO_ERROR: Matrix = ((0.0, 0.0), (0.0, 0.0))
 
 
 class Reason(str, Enum):
@@ -45,9 +48,27 @@ class Correspondences:
     guided: Array  # found with the pose's help, after RANSAC
 
 
+@dataclass(frozen=True, kw_only=True)
+class ErrorBudget:
+    """What each source adds to a position's covariance: east and north, in square metres."""
+
+    match: Matrix = NO_ERROR  # the scatter of the matched points, and what their fit leaves out
+    attitude: Matrix = NO_ERROR
+    focal_length: Matrix = NO_ERROR  # with the principal point
+    relief: Matrix = NO_ERROR  # the ground's shape, or what an elevation model misses of it
+    map: Matrix = NO_ERROR
+
+    def total(self) -> Matrix:
+        return as_matrix(np.sum(list(vars(self).values()), axis=0))
+
+    def sigmas_m(self) -> dict[str, float]:
+        """Each source as a single figure. Their squares add up to the square of the position's sigma."""
+        return {source: sigma_of(covariance) for source, covariance in vars(self).items()}
+
+
 @dataclass(frozen=True)
 class CameraFix:
-    """The aircraft itself."""
+    """The aircraft itself. Under a gimbal, the heading, roll and pitch are the camera's."""
 
     lat: float
     lon: float
@@ -56,7 +77,19 @@ class CameraFix:
     roll_deg: float
     pitch_deg: float
     cov_en_m2: Matrix
-    altitude_m: float | None = None  # in the elevation model's datum, where one was used
+    altitude_m: float | None = None  # where an elevation model was used
+    altitude_datum: str | None = None  # that model's: "sea level", "ellipsoid" or "unknown"
+    gimballed: bool = False
+    airframe_heading_deg: float | None = None  # under a gimbal it is the logged one, since no frame shows it
+    error_budget: ErrorBudget | None = None
+
+    @property
+    def sigma_m(self) -> float:
+        return sigma_of(self.cov_en_m2)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The JSON form."""
+        return _with_budget_in_metres(vars(self))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,8 +109,10 @@ class Fix:
     matches: int
     inliers: int
     map_error_m: float | None = None  # the part of each covariance that is the map's
+    error_budget: ErrorBudget | None = None
     contradicted_priors: tuple[str, ...] = ()
     priors_from_tags: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()  # what was given and could not be used
     camera: CameraFix | None = None
     timing_ms: Timing = Timing()
     correspondences: Correspondences = field(repr=False, compare=False)
@@ -93,8 +128,10 @@ class Fix:
     def to_dict(self) -> dict[str, Any]:
         """The JSON form."""
         values = {name: value for name, value in vars(self).items() if name not in ("correspondences", "camera")}
-        camera = {"camera": asdict(self.camera)} if self.camera else {}
-        return {"fix": True, **values, **camera, "timing_ms": asdict(self.timing_ms)}
+        record = {"fix": True, **_with_budget_in_metres(values), "timing_ms": asdict(self.timing_ms)}
+        if self.camera:
+            record["camera"] = self.camera.to_dict()
+        return record
 
 
 @dataclass(frozen=True)
@@ -104,13 +141,24 @@ class NoFix:
     reason: Reason
     message: str
     timing_ms: Timing = Timing()
+    contradicted_priors: tuple[str, ...] = ()  # those without which the frame would have been placed
 
     def __bool__(self) -> Literal[False]:
         return False
 
     def to_dict(self) -> dict[str, Any]:
         """The JSON form."""
-        return {"fix": False, **asdict(self)}
+        record = {"fix": False, **asdict(self)}
+        if not self.contradicted_priors:
+            del record["contradicted_priors"]
+        return record
+
+
+def _with_budget_in_metres(values: dict[str, Any]) -> dict[str, Any]:
+    record = dict(values)
+    budget = record.pop("error_budget")
+    record["error_budget_m"] = budget.sigmas_m() if budget else None
+    return record
 
 
 def sigma_of(covariance: Matrix) -> float:

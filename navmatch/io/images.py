@@ -26,6 +26,7 @@ DEPTHS = {
 ORIENTATIONS = {
     2: (False, 1), 3: (False, -1), 4: (False, 0), 5: (True, None), 6: (True, 1), 7: (True, -1), 8: (True, 0),
 }  # fmt: skip
+CLOCKWISE_DEG = {1: 0, 6: 90, 3: 180, 8: 270}  # the orientations that only turn
 
 
 def read_image(path: str | PathLike[str], with_nodata: bool = True) -> Array:

@@ -1,106 +1,130 @@
-"""Priors and a calibration from a frame's EXIF and DJI's XMP. A tag that makes no sense is left out."""
+"""Priors and a camera from a frame's EXIF and XMP. A tag that makes no sense is left out."""
 
-import html
-import math
-import re
 from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from PIL import Image
 from PIL.ExifTags import GPS, Base
 
-from navmatch.core.camera import Camera, gimbal_attitude
-from navmatch.core.errors import InputError
-from navmatch.core.priors import Prior
-from navmatch.io.images import orientation, read_header
+from navmatch.core.camera import Camera
+from navmatch.core.geometry import angle_between
+from navmatch.core.priors import GIMBAL_ATTITUDE_ERROR_DEG, GIMBAL_HEADING_ERROR_DEG, Prior, gimbal_prior
+from navmatch.core.types import Size
+from navmatch.io.images import CLOCKWISE_DEG, orientation, read_header
+from navmatch.io.lens_tags import digital_zoom, is_turned_unrecorded, tagged_camera
+from navmatch.io.xmp import Xmp, finite
 
-DIAGONAL_35_MM = math.hypot(36, 24)
-MM_PER_UNIT = {2: 25.4, 3: 10.0, 4: 1.0}
-HEADING_ERROR_DEG = 22.0  # a gimbal's compass drifts
-ATTITUDE_ERROR_DEG = 2.0
-MAX_TILT_DEG = 55  # some aircraft write a pitch of 0 for a camera that looks down
+# DJI's, Autel's and Parrot's names for angles in earth axes, with a pitch of -90 straight down.
+GIMBAL_ANGLES = ("drone-dji:Gimbal{}Degree", "drone:Gimbal{}Degree", "drone-parrot:Camera{}Degree")
+AIRFRAME_HEADINGS = ("drone-dji:FlightYawDegree", "drone:FlightYawDegree", "drone-parrot:DroneYawDegree")
+# Cameras that write the last of these know only their height above take-off, whatever its name says.
+HEIGHTS = ("drone-dji:RelativeAltitude", "drone:RelativeAltitude", "Camera:AboveGroundAltitude")
+UNWRITTEN_PITCH_DEG = 2.0  # some aircraft write a pitch of about 0 for a camera that looks down
+NAMED = ("heading_deg", "pitch_deg", "roll_deg", "above_takeoff_m")
 
 
 @dataclass(frozen=True)
 class Tags:
-    """`prior` never holds the position: a frame's GPS tags are used only by those who take them from `lat_lon`."""
+    """They describe the frame upright, as `read_image` gives it.
+
+    `prior` never holds the position: a frame's GPS tags are used only by those who take them from `lat_lon`.
+    """
 
     prior: Prior
     camera: Camera | None = None
     lat_lon: tuple[float, float] | None = None
+    clockwise_deg: int = 0  # by which the stored pixels are turned to stand upright
+    digital_zoom: float = 1.0  # `camera` has it already
 
 
 def read_tags(path: str | PathLike[str]) -> Tags:
-    if (header := read_header(Path(path))) is None:
+    header = read_header(Path(path))
+    if header is None:
         return Tags(Prior())
-    xmp = header.info.get("xmp") or b""
-    pairs = re.findall(
-        r"""drone-dji:(\w+)(?:=["']|>)([^"'<]+)""", xmp if isinstance(xmp, str) else xmp.decode(errors="replace")
-    )
-    dji = {name: html.unescape(value) for name, value in pairs if value.strip()}
-    values: dict[str, Any] = {}
-    angles = [_number(dji.get(f"Gimbal{name}Degree")) for name in ("Yaw", "Pitch", "Roll")]
-    # A gimbal's angles describe the pixels as they are stored.
-    if np.isfinite(angles).all() and abs(angles[1] + 90) < MAX_TILT_DEG and orientation(header) == 1:
-        values = dict(zip(("heading_deg", "pitch_deg", "roll_deg"), gimbal_attitude(*angles), strict=True))
-    if 1 < (height_m := _number(dji.get("RelativeAltitude"))) < 2e4:
-        values["above_takeoff_m"] = height_m
-    camera = None
-    with suppress(InputError):
-        camera = _camera(header, dji) if values else None
-    names = (*values, *["camera"] * bool(camera))
-    prior = Prior(**values, heading_error_deg=HEADING_ERROR_DEG, attitude_error_deg=ATTITUDE_ERROR_DEG, from_tags=names)
-    return Tags(prior, camera, _position(header.info["gps_tags"]))
+    exif = header.info["camera_tags"]
+    packet = header.info.get("xmp")
+    xmp = Xmp(packet if isinstance(packet, bytes | str) else "")
+    size = _stored_size(header)
+    is_mirrored = orientation(header) in (2, 4, 5, 7)
+    clockwise_deg = CLOCKWISE_DEG.get(orientation(header), 0)
+
+    if is_mirrored or is_turned_unrecorded(size, exif):
+        prior = Prior()  # the angles describe pixels that now lie some other way
+    else:
+        prior = _attitude(xmp, make=str(header.info["tags"].get(Base.Make, ""))).turned(clockwise_deg)
+    height_m = xmp.number(*HEIGHTS)
+    if height_m is not None and 1 < height_m < 2e4:
+        prior = replace(prior, above_takeoff_m=height_m)
+    prior = replace(prior, from_tags=tuple(name for name in NAMED if getattr(prior, name) is not None))
+
+    camera = tagged_camera(size, exif, Xmp("") if is_mirrored else xmp)
+    if camera:
+        camera = camera.turned(90 if orientation(header) in (5, 7) else clockwise_deg).unmounted()
+    return Tags(prior, camera, _position(header.info["gps_tags"]), clockwise_deg, digital_zoom(exif))
 
 
-def _number(value: Any) -> float:
-    try:
-        return float(value)
-    except (TypeError, ValueError, ZeroDivisionError):
-        return math.nan
-
-
-def _camera(header: Image.Image, dji: Mapping[str, str]) -> Camera | None:
-    """Lengths in pixels are those of the frame as it was taken, which may since have been shrunk."""
-    exif, (width, height) = header.info["camera_tags"], header.size
+def _stored_size(header: Image.Image) -> Size:
+    width, height = header.size
     if header.format == "TIFF" and orientation(header) > 4:  # Pillow gives a TIFF's size upright, and others' as stored
-        width, height = height, width
-    shrink = width / taken if (taken := _number(exif.get(Base.ExifImageWidth))) > 0 else 1.0
-    dewarp = [_number(value) for value in dji.get("DewarpData", "").rpartition(";")[2].split(",")]
-    if len(dewarp) == 9 and dji.get("DewarpFlag") != "1" and orientation(header) == 1:
-        fx, fy, dx, dy = (value * shrink for value in dewarp[:4])
-        matrix = np.array([[fx, 0, (width - 1) / 2 + dx], [0, fy, (height - 1) / 2 + dy], [0, 0, 1]])
-        return Camera(header.size, matrix, tuple(dewarp[4:]))
-    mm_per_unit = MM_PER_UNIT.get(exif.get(Base.FocalPlaneResolutionUnit), math.nan)
-    long_side, short_side = max(header.size), min(header.size)
-    estimates = (
-        _number(dji.get("CalibratedFocalLength")) * shrink,
-        _number(exif.get(Base.FocalLength)) * _number(exif.get(Base.FocalPlaneXResolution)) / mm_per_unit * shrink,
-        # A 16:9 frame is a crop of a sensor of about 4:3, to whose diagonal the equivalent length refers.
-        _number(exif.get(Base.FocalLengthIn35mmFilm))
-        * math.hypot(long_side, short_side if short_side > 0.6 * long_side else 0.75 * long_side)
-        / DIAGONAL_35_MM,
+        return height, width
+    return width, height
+
+
+def _attitude(xmp: Xmp, make: str) -> Prior:
+    airframe_deg = _angle(xmp, *AIRFRAME_HEADINGS)
+    for pattern in GIMBAL_ANGLES:
+        yaw, pitch, roll = (_angle(xmp, pattern.format(name)) for name in ("Yaw", "Pitch", "Roll"))
+        if pitch is not None and angle_between(pitch, 0) < UNWRITTEN_PITCH_DEG:
+            continue
+        if (yaw, pitch, roll) != (None, None, None):
+            return gimbal_prior(yaw, pitch, roll, airframe_deg)
+    yaw, pitch, roll = (_angle(xmp, f"Camera:{name}") for name in ("Yaw", "Pitch", "Roll"))
+    if make.lower().startswith("sensefly"):
+        roll = None  # programs disagree on its sign
+    if (yaw, pitch, roll, airframe_deg) == (None, None, None, None):
+        return Prior()
+    # Pix4D's angles are ours: a pitch of 0 looks down.
+    return Prior(
+        heading_deg=airframe_deg if yaw is None else yaw,
+        pitch_deg=_tilt(pitch),
+        roll_deg=_tilt(roll),
+        heading_error_deg=GIMBAL_HEADING_ERROR_DEG,
+        attitude_error_deg=GIMBAL_ATTITUDE_ERROR_DEG,
+        gimballed=True,
+        airframe_heading_deg=None if airframe_deg is None else airframe_deg % 360,
     )
-    if (focal_px := next((estimate for estimate in estimates if estimate > 0), None)) is None:
+
+
+def _angle(xmp: Xmp, *names: str) -> float | None:
+    angle = xmp.number(*names)
+    return angle if angle is not None and abs(angle) <= 360 else None
+
+
+def _tilt(angle_deg: float | None) -> float | None:
+    if angle_deg is None or angle_between(angle_deg, 0) > 90:
         return None
-    width, height = (height, width) if orientation(header) > 4 else (width, height)
-    return Camera(
-        (width, height), np.array([[focal_px, 0, (width - 1) / 2], [0, focal_px, (height - 1) / 2], [0, 0, 1]])
-    )
+    return (angle_deg + 180) % 360 - 180
 
 
 def _position(gps: Mapping[int, Any]) -> tuple[float, float] | None:
-    def degrees(tag: GPS, side: GPS, negative: str) -> float:
-        parts = gps.get(tag)
-        value = (
-            sum(_number(part) / 60**index for index, part in enumerate(parts)) if isinstance(parts, tuple) else math.nan
-        )
-        return -value if gps.get(side) == negative else value
+    lat = _degrees(gps.get(GPS.GPSLatitude), is_negative=gps.get(GPS.GPSLatitudeRef) == "S")
+    lon = _degrees(gps.get(GPS.GPSLongitude), is_negative=gps.get(GPS.GPSLongitudeRef) == "W")
+    if lat is None or lon is None or abs(lat) > 90 or abs(lon) > 180:
+        return None
+    return (lat, lon) if lat or lon else None  # a receiver with no position writes zeros
 
-    lat, lon = degrees(GPS.GPSLatitude, GPS.GPSLatitudeRef, "S"), degrees(GPS.GPSLongitude, GPS.GPSLongitudeRef, "W")
-    return (lat, lon) if abs(lat) <= 90 and abs(lon) <= 180 and (lat or lon) else None
+
+def _degrees(parts: Any, is_negative: bool) -> float | None:
+    """From degrees, minutes and seconds."""
+    if not isinstance(parts, tuple):
+        return None
+    degrees = 0.0
+    for index, part in enumerate(parts[:3]):
+        number = finite(part)
+        if number is None:
+            return None
+        degrees += number / 60**index
+    return -degrees if is_negative else degrees

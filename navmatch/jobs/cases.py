@@ -1,7 +1,7 @@
 """One job as the commands give it: files and numbers in, a result out."""
 
 import logging
-from collections.abc import Iterable
+import math
 from dataclasses import dataclass, fields, replace
 from functools import lru_cache
 from pathlib import Path
@@ -10,19 +10,22 @@ from typing import Any
 from navmatch.core.camera import Camera
 from navmatch.core.errors import InputError, NavmatchError
 from navmatch.core.geometry import same_shape
-from navmatch.core.priors import Prior
+from navmatch.core.priors import Prior, merge_priors
 from navmatch.core.results import Fix, NoFix
 from navmatch.core.types import Array, Size
 from navmatch.detection.detector import Detector
+from navmatch.imagery.alignment import paired
 from navmatch.imagery.arrays import MIN_SIDE_PX, REDRAW, check_same_view, checked
+from navmatch.imagery.sources import Source
 from navmatch.io.alignments import read_alignment
 from navmatch.io.images import read_image
 from navmatch.io.output import describe
 from navmatch.io.tables import Row, read_table
-from navmatch.io.tags import read_tags
+from navmatch.io.tags import Tags, read_tags
 from navmatch.locate.locator import Locator
 from navmatch.maps import ReferenceMap, open_map
 from navmatch.maps.terrain import Terrain
+from navmatch.pose.level import TooSteepError
 
 # Columns of a table, and the prior that each gives.
 PRIORS = {
@@ -31,8 +34,10 @@ PRIORS = {
     "scale_error": "scale_error", "attitude_error": "attitude_error_deg", "takeoff_elevation": "takeoff_elevation_m",
 }  # fmt: skip
 FILES = ("ir", "camera", "dem", "mask", "alignment")
+NUMBERS = (*PRIORS, "map_error", "hfov")
 ALIASES = {name: column for column, name in PRIORS.items() if column not in ("near_lat", "near_lon")} | {
     "map_error_m": "map_error",
+    "hfov_deg": "hfov",
     "infrared": "ir",
 }
 MOUNT_NEEDS_CAMERA = "--mount needs a camera: give --camera or --hfov"
@@ -67,18 +72,21 @@ class Setup:
     def files(self) -> list[Path | None]:
         return [self.map, self.camera, self.dem, self.mask, self.detector, self.alignment, Path(self.fusion)]
 
-    def camera_for(self, size: Size, clockwise_deg: int = 0, fallback: Camera | None = None) -> Camera | None:
+    def camera_for(
+        self, size: Size, clockwise_deg: int = 0, fallback: Camera | None = None, digital_zoom: float = 1.0
+    ) -> Camera | None:
         """The camera for upright frames of `size`, which were turned by `clockwise_deg` from how they were stored.
 
-        A calibration comes first, then a field of view, then `fallback`, which describes the upright frames.
+        A calibration comes first, then a field of view, then `fallback`, which describes the frames as they are.
         """
         stored = (size[1], size[0]) if clockwise_deg % 180 else size
         if self.camera:
-            camera = self._calibration(self.camera)
+            camera = self._calibration(self.camera, stored)
             if same_shape(camera.size, size) and not same_shape(camera.size, stored):
-                return camera  # it was made from upright frames
-        elif self.hfov:
-            camera = Camera.from_hfov(stored, self.hfov)
+                return _with_zoom(camera, digital_zoom, fallback)  # it was made from upright frames
+            camera = _with_zoom(camera, digital_zoom, fallback)
+        elif self.hfov is not None:
+            camera = _with_zoom(Camera.from_hfov(stored, self.hfov), digital_zoom, fallback)
         elif fallback and self.mount:
             camera = fallback.turned(-clockwise_deg)
         elif self.mount:
@@ -89,10 +97,10 @@ class Setup:
             camera = replace(camera, mount_deg=self.mount)
         return camera.turned(clockwise_deg)
 
-    def _calibration(self, path: Path) -> Camera:
+    def _calibration(self, path: Path, size: Size | None = None) -> Camera:
         from navmatch.io.calibrations import read_camera  # only those who have one wait for its parsers
 
-        return read_camera(path, self.mount)
+        return read_camera(path, self.mount, size)
 
     def locator(self, camera: Camera | None = None) -> Locator:
         """`camera` comes from `camera_for`. Without it, only a calibration file is used, as it stands."""
@@ -115,6 +123,15 @@ class Setup:
         )
 
 
+def _with_zoom(camera: Camera, factor: float, tagged: Camera | None) -> Camera:
+    """The user's camera under a frame's digital zoom, unless the tags show that it describes the zoomed view."""
+    if factor == 1:
+        return camera
+    if tagged and tagged.focal_px / max(tagged.size) < math.sqrt(factor) * camera.focal_px / max(camera.size):
+        return camera
+    return camera.zoomed(factor)
+
+
 @lru_cache(maxsize=3)
 def shared_map(path: Path) -> ReferenceMap:
     """A command's rows share their maps, and with them all the work done on them."""
@@ -135,19 +152,43 @@ def given_priors(options: dict[str, Any]) -> dict[str, Any]:
     return {name: options[column] for column, name in PRIORS.items() if options.get(column) is not None}
 
 
+@dataclass(frozen=True, eq=False)
+class Job:
+    """A case with all of its files read."""
+
+    locator: Locator
+    prior: Prior
+    live: Array
+    infrared: Array | None
+    mask: Array | None
+
+    def shown(self) -> tuple[Source, Source | None]:
+        """The frames as the search saw them: in the live frame's pixels, and without what was left out."""
+        ignore = self.locator.ignored(self.live, self.infrared, self.mask)
+        return paired(self.live, self.infrared, self.locator.alignment, ignore)
+
+
 @dataclass(frozen=True)
 class Case:
     setup: Setup
     live: Path
     ir: Path | None
-    priors: dict[str, float]
+    priors: dict[str, Any]
     use_tags: bool = True
     use_gps: bool = False
+    diagnose: bool = False
 
     @classmethod
     def taken_from(cls, options: dict[str, Any]) -> "Case":
-        flags = not options["no_tags"], options["use_gps"]
-        return cls(Setup.taken_from(options), options["live"], options.get("ir"), given_priors(options), *flags)
+        return cls(
+            Setup.taken_from(options),
+            options["live"],
+            options.get("ir"),
+            given_priors(options),
+            use_tags=not options["no_tags"],
+            use_gps=options["use_gps"],
+            diagnose=options.get("diagnose", False),
+        )
 
     @property
     def files(self) -> list[Path | None]:
@@ -165,55 +206,89 @@ class Case:
         return live, infrared, mask
 
     def locate(self, live: Array, infrared: Array | None, mask: Array | None) -> Fix | NoFix:
-        setup, prior, camera = self._with_tags()
-        locator = setup.locator(setup.camera_for((live.shape[1], live.shape[0]), 0, camera))
-        if not locator.camera and (setup.dem or self.priors.keys() & {"height_m", "roll_deg", "pitch_deg"}):
-            log.warning(
-                "%s: without a calibration, height, roll, pitch and the elevation model are not used", self.live
-            )
-        return locator.locate(live, infrared, prior, mask)
+        return self.run(self.job(live, infrared, mask))
 
-    def _with_tags(self) -> tuple[Setup, Prior, Camera | None]:
-        """What the user gives overrules the tags. Since tags can be wrong, a search under tags alone widens to all."""
-        tags, given = read_tags(self.live), dict(self.priors)
-        if self.use_gps and "lat" not in given:
-            if tags.lat_lon is None:
-                raise InputError(f"{self.live}: has no GPS tags for --use-gps")
-            given["lat"], given["lon"] = tags.lat_lon
-        gps = ("lat", "lon") if given.keys() != self.priors.keys() else ()
-        overruled = {
-            *given,
-            *["above_takeoff_m"] * bool(given.keys() & {"gsd_m", "height_m"}),
-            *["camera"] * bool(self.setup.camera or self.setup.hfov),
-        }
-        overruled |= {"heading_deg", "pitch_deg", "roll_deg"} if self.setup.mount else set()
-        used = tuple(name for name in tags.prior.from_tags if name not in overruled and self.use_tags)
-        values: dict[str, Any] = {name: getattr(tags.prior, name) for name in used if name != "camera"}
-        for name, error in (("heading_deg", "heading_error_deg"), ("pitch_deg", "attitude_error_deg")):
-            values |= {error: getattr(tags.prior, error)} if name in used else {}
-        values["gimballed"] = "pitch_deg" in used
-        merged: dict[str, Any] = {**values, **given}
-        only_tags = bool(used) and not given.keys() & {"heading_deg", "gsd_m", "height_m"}
+    def job(self, live: Array, infrared: Array | None, mask: Array | None) -> Job:
+        tags = read_tags(self.live)
+        given = self._given_prior(tags)
+        tagged = self._tagged_prior(tags, given)
+        camera = self._camera(tags, (live.shape[1], live.shape[0]))
+        prior = merge_priors(given, tagged)
+        if camera and "heading_deg" in prior.from_tags and not prior.gimballed:
+            # The user's pitch is an airframe's, so the mount will be added to a heading that has it already.
+            prior = replace(prior, heading_deg=((prior.heading_deg or 0) - camera.mount_deg[0]) % 360)
+        if camera and not (self.setup.camera or self.setup.hfov):
+            prior = replace(prior, from_tags=(*prior.from_tags, "camera"))
+        if camera is None and self._needs_camera:
+            log.warning("%s: without --camera or --hfov, height, roll, pitch and --dem are not used", self.live)
+        # Tags are sometimes wrong, so a search under tags alone widens to everything.
+        only_tags = bool(tagged.from_tags) and not self.priors.keys() & {"heading_deg", "gsd_m", "height_m"}
         setup = replace(self.setup, exhaustive=self.setup.exhaustive or only_tags)
-        return setup, Prior(**merged, from_tags=used + gps), tags.camera if "camera" in used else None
+        return Job(setup.locator(camera), prior, live, infrared, mask)
+
+    def run(self, job: Job) -> Fix | NoFix:
+        try:
+            return job.locator.locate(job.live, job.infrared, job.prior, job.mask, diagnose=self.diagnose)
+        except TooSteepError as error:
+            is_tagged = {"pitch_deg", "roll_deg"} & set(job.prior.from_tags)
+            advice = "its tags say so, and --no-tags sets them aside" if is_tagged else "a pitch of 0 looks down"
+            raise InputError(f"{self.live}: {error}; {advice}") from None
+
+    @property
+    def _needs_camera(self) -> bool:
+        return bool(self.setup.dem or self.setup.mount or self.priors.keys() & {"height_m", "roll_deg", "pitch_deg"})
+
+    def _given_prior(self, tags: Tags) -> Prior:
+        if not self.use_gps or "lat" in self.priors:
+            return Prior(**self.priors)
+        if tags.lat_lon is None:
+            raise InputError(f"{self.live}: has no GPS tags for --use-gps")
+        position: dict[str, Any] = {"lat": tags.lat_lon[0], "lon": tags.lat_lon[1], "from_tags": ("lat", "lon")}
+        return Prior(**self.priors | position)
+
+    def _tagged_prior(self, tags: Tags, given: Prior) -> Prior:
+        """`--mount` says that the camera is fixed in the airframe, so it overrules a gimbal's angles."""
+        if not self.use_tags:
+            return Prior()
+        prior = tags.prior
+        if self.setup.mount:
+            prior = Prior(above_takeoff_m=prior.above_takeoff_m, from_tags=prior.from_tags)
+        if given.gsd_m or given.height_m:
+            prior = replace(prior, above_takeoff_m=None)
+        return prior
+
+    def _camera(self, tags: Tags, size: Size) -> Camera | None:
+        """A focal length alone makes no camera: an ordinary photograph stays one, unless an option needs it."""
+        if not self.use_tags:
+            return self.setup.camera_for(size, tags.clockwise_deg)
+        is_wanted = tags.prior.from_tags or self._needs_camera or self.setup.camera or self.setup.hfov
+        camera = self.setup.camera_for(size, tags.clockwise_deg, tags.camera if is_wanted else None, tags.digital_zoom)
+        try:
+            return camera.resized(size) if camera else None
+        except InputError as error:
+            raise InputError(f"{self.live}: {error}") from None
 
 
 def read_cases(table: Path, options: dict[str, Any]) -> list[tuple[str, Case | NavmatchError]]:
     """Each row's id, with its case or with what is wrong with it. A row's cells overrule `options`."""
-    rows = read_table(table, ("id", "live", "map"), (*PRIORS, *FILES, "map_error", "hfov"), ALIASES)
+    rows = read_table(table, ("id", "live", "map"), (*FILES, *NUMBERS), ALIASES)
     return [(row.cells.get("id", ""), _case(row, options)) for row in rows]
 
 
 def _case(row: Row, options: dict[str, Any]) -> Case | NavmatchError:
     try:
-        row.text("live"), row.text("map")
-        cells: Iterable[tuple[str, Any]] = [
-            *((column, row.file(column)) for column in ("live", "map", *FILES)),
-            *((column, row.number(column)) for column in (*PRIORS, "map_error", "hfov")),
-        ]
+        for column in ("live", "map"):
+            row.text(column)  # it refuses an empty cell
+        cells: dict[str, Any] = {column: row.file(column) for column in ("live", "map", *FILES)}
+        cells |= {column: row.number(column) for column in NUMBERS}
+        if cells["camera"] and cells["hfov"] is not None:
+            raise row.error("give a camera or an hfov, not both")
     except InputError as error:
         return error
-    return Case.taken_from(options | {column: value for column, value in cells if value is not None})
+    values = options | {column: value for column, value in cells.items() if value is not None}
+    if cells["hfov"] is not None:
+        values["camera"] = None
+    return Case.taken_from(values)
 
 
 def run_case(task: tuple[str, Case | NavmatchError]) -> dict[str, Any]:

@@ -7,37 +7,47 @@ import numpy as np
 
 from navmatch.core.geo import moved, offsets_m
 from navmatch.core.geometry import angle_between
-from navmatch.core.priors import Prior
 from navmatch.core.results import NoFix, Reason
 from navmatch.core.types import Array, Size
 from navmatch.maps import ReferenceMap
 from navmatch.maps.plane import Plane
 from navmatch.matching.search import Area, Search
+from navmatch.pose.priors import ExpectedView
 
 WIDENING = 3.0  # times the stated error
-HEADING_SLACK_DEG, SCALE_SLACK = 1.5, 0.02  # what a measured heading and scale may themselves be off
-MIN_SPAN_PX = 40
+# What a measured heading and scale may themselves be off.
+HEADING_SLACK_DEG = 1.5
+SCALE_SLACK = 0.02
+MIN_SPAN_PX = 40  # of the map, along the frame's long side
 
 
-def first_search(reference: ReferenceMap, prior: Prior, offset_m: Array, slack_m: float, size: Size) -> Search | NoFix:
-    """What the priors ask for. The frame's centre lies `offset_m` east and north of the aircraft, within `slack_m`."""
+def first_search(reference: ReferenceMap, view: ExpectedView, size: Size) -> Search | NoFix:
+    """What the priors ask for, or why they leave nothing to search."""
+    prior = view.prior
     if prior.lat is None or prior.lon is None or prior.radius_m is None:
         areas = [Area(plane, plane.box_m(plane.zone_px)) for plane in reference.planes]
-    elif not (areas := _near(reference, moved(np.array([prior.lon, prior.lat]), offset_m), prior.radius_m + slack_m)):
-        swapped = abs(prior.lon) <= 90 and _near(reference, np.array([prior.lat, prior.lon]), prior.radius_m)
-        hint = " It would be on it if latitude and longitude were swapped." if swapped else ""
-        where = f"{prior.lat:.5f}, {prior.lon:.5f}"
-        return NoFix(
-            Reason.OUTSIDE_PRIORS, f"The position prior {where} is more than {prior.radius_m:g} m off the map.{hint}"
-        )
+    else:
+        centre_lon_lat = moved(np.array([prior.lon, prior.lat]), view.offset_m)
+        areas = _near(reference, centre_lon_lat, prior.radius_m + view.slack_m)
+        if not areas:
+            return _off_the_map(reference, prior.lat, prior.lon, prior.radius_m)
     if not reference.georeferenced:
         return Search(tuple(areas))
-    if gsd_m := prior.gsd_m:
-        finest_m, span_m = min(area.plane.gsd_m for area in areas), gsd_m * max(size) * (1 + prior.scale_error)
-        if not (areas := [area for area in areas if span_m >= MIN_SPAN_PX * area.plane.gsd_m]):
+    if prior.gsd_m:
+        span_m = prior.gsd_m * max(size) * (1 + prior.scale_error)
+        finest_m = min(area.plane.gsd_m for area in areas)
+        areas = [area for area in areas if span_m >= MIN_SPAN_PX * area.plane.gsd_m]
+        if not areas:
             spans = f"it spans {span_m / finest_m:.0f} map pixels of {finest_m:.3g} m, and needs {MIN_SPAN_PX}"
             return NoFix(Reason.MAP_TOO_COARSE, f"The map is too coarse for this frame: {spans}.")
-    return Search(tuple(areas), prior.heading_deg, prior.heading_error_deg, gsd_m, prior.scale_error)
+    return Search(tuple(areas), prior.heading_deg, prior.heading_error_deg, prior.gsd_m, prior.scale_error)
+
+
+def _off_the_map(reference: ReferenceMap, lat: float, lon: float, radius_m: float) -> NoFix:
+    message = f"The position prior {lat:.5f}, {lon:.5f} is more than {radius_m:g} m off the map."
+    if abs(lon) <= 90 and _near(reference, np.array([lat, lon]), radius_m):
+        message += " It would be on it if latitude and longitude were swapped."
+    return NoFix(Reason.OUTSIDE_PRIORS, message)
 
 
 def _near(reference: ReferenceMap, lon_lat: Array, radius_m: float) -> list[Area]:
@@ -48,13 +58,16 @@ def _near(reference: ReferenceMap, lon_lat: Array, radius_m: float) -> list[Area
 def _within(plane: Plane, lon_lat: Array, radius_m: float) -> Area | None:
     zone_m = plane.box_m(plane.zone_px)
     distance_m = float(np.hypot(*offsets_m(plane.middle_lon_lat, lon_lat)))
-    half_diagonal_m = 0.55 * math.dist(*zone_m)
+    half_diagonal_m = 0.55 * math.dist(*zone_m)  # a little over half, since the plane is not quite true
     if distance_m + half_diagonal_m < radius_m:
         return Area(plane, zone_m)
-    if distance_m - half_diagonal_m > radius_m or not np.isfinite(centre_m := plane.points_m(lon_lat)).all():
+    if distance_m - half_diagonal_m > radius_m:
         return None
-    area = Area(plane, np.clip(centre_m + np.array([[-radius_m], [radius_m]]), *zone_m), centre_m, radius_m)
-    return area if math.dist(np.clip(centre_m, *zone_m), centre_m) < radius_m else None
+    centre_m = plane.points_m(lon_lat)
+    if not np.isfinite(centre_m).all() or math.dist(np.clip(centre_m, *zone_m), centre_m) >= radius_m:
+        return None
+    box_m = np.clip([centre_m - radius_m, centre_m + radius_m], *zone_m)
+    return Area(plane, box_m, centre_m, radius_m)
 
 
 def later_searches(first: Search, exhaustive: bool) -> list[Search]:
@@ -66,7 +79,8 @@ def later_searches(first: Search, exhaustive: bool) -> list[Search]:
     if first.heading_deg is not None or first.gsd_m is not None:
         heading_error_deg = min(180.0, WIDENING * first.heading_error_deg)
         searches.append(replace(quick, heading_error_deg=heading_error_deg, scale_error=_widened(first.scale_error)))
-        searches += [Search(first.areas)] if exhaustive else []
+        if exhaustive:
+            searches.append(Search(first.areas))
     return searches
 
 
@@ -74,14 +88,17 @@ def _widened(scale_error: float) -> float:
     return min((1 + scale_error) ** WIDENING - 1, scale_error + 1)
 
 
-def contradicted(first: Search, heading_deg: float, gsd_m: float, times: float = 1.0) -> tuple[str, ...]:
+def contradicted(search: Search, heading_deg: float, gsd_m: float, times: float = 1.0) -> tuple[str, ...]:
     """The priors that an answer misses by more than `times` their stated error."""
     missed = []
-    if first.heading_deg is not None:
-        off_deg = angle_between(heading_deg, first.heading_deg)
-        off_deg = off_deg if times == 1 else min(off_deg, 180 - off_deg)
-        missed += ["heading"] if off_deg > times * (first.heading_error_deg + HEADING_SLACK_DEG) else []
-    if first.gsd_m is not None:
-        off = abs(math.log(gsd_m / first.gsd_m))
-        missed += ["scale"] if off > times * math.log(1 + first.scale_error + SCALE_SLACK) else []
+    if search.heading_deg is not None:
+        off_deg = angle_between(heading_deg, search.heading_deg)
+        if times > 1:  # a widened search also takes the opposite heading
+            off_deg = min(off_deg, 180 - off_deg)
+        if off_deg > times * (search.heading_error_deg + HEADING_SLACK_DEG):
+            missed.append("heading")
+    if search.gsd_m is not None:
+        log_ratio = abs(math.log(gsd_m / search.gsd_m))
+        if log_ratio > times * math.log(1 + search.scale_error + SCALE_SLACK):
+            missed.append("scale")
     return tuple(missed)

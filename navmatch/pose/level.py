@@ -26,24 +26,23 @@ class Levelling:
     """The top of the level view is the aircraft's heading. `rays_from_view` gives forward, right and down."""
 
     def __init__(self, camera: Camera, roll_deg: float, pitch_deg: float) -> None:
-        self.camera, self.level_from_body = camera, rotation(0, pitch_deg, roll_deg)
-        axis = self.level_from_body @ camera.rays(centre(camera.size))[0]
-        cos_tilt = axis[2] / np.linalg.norm(axis)
-        if cos_tilt < math.cos(math.radians(MAX_TILT_DEG)):
-            tilt_deg = math.degrees(math.acos(cos_tilt))
+        self.camera = camera
+        self.roll_deg = roll_deg
+        self.pitch_deg = pitch_deg
+        self.level_from_body = rotation(0, pitch_deg, roll_deg)
+        axis = self._rays(centre(camera.size))[0]
+        tilt_deg = math.degrees(math.acos(min(1.0, axis[2])))
+        if tilt_deg > MAX_TILT_DEG:
             raise TooSteepError(
                 f"the camera looks {tilt_deg:.0f} degrees from straight down, and the limit is {MAX_TILT_DEG}"
             )
-        self.focal_px = camera.focal_px * cos_tilt**1.5  # keeps the scale at the frame's centre
-        points = grid(camera.size, 9).reshape(9, 9, 2)
-        rays = self._rays(np.vstack([points[0], points[1:, -1], points[-1, -2::-1], points[-2:0:-1, 0]]))
-        middle = axis[:2] / axis[2]
-        ground = np.clip(rays[:, :2] / np.maximum(rays[:, 2:], 0.02), middle - MAX_REACH, middle + MAX_REACH)
-        (back, left), (ahead, right) = bounds(ground)
+        self.focal_px = camera.focal_px * float(axis[2]) ** 1.5  # keeps the scale at the frame's centre
+        outline = self._outline(axis[:2] / axis[2])
+        (back, left), (ahead, right) = bounds(outline)
         self.size: Size = round((right - left) * self.focal_px), round((ahead - back) * self.focal_px)
         step = 1 / self.focal_px
         self.rays_from_view = np.array([[0, -step, ahead - step / 2], [step, 0, left + step / 2], [0, 0, 1]])
-        self.outline_px = apply(np.linalg.inv(self.rays_from_view), ground)
+        self.outline_px = apply(np.linalg.inv(self.rays_from_view), outline)
 
     @classmethod
     def under(cls, prior: Prior, camera: Camera) -> "Levelling":
@@ -58,6 +57,10 @@ class Levelling:
         """The view's centre, in heights forward and right of the aircraft."""
         return apply(self.rays_from_view, centre(self.size))
 
+    def offset_north_east(self, heading_deg: float) -> Array:
+        """The view's centre, in heights north and east of an aircraft with this heading."""
+        return np.asarray(rotation(heading_deg, 0, 0)[:2, :2] @ self.offset)
+
     def body_rays(self, view_px: Array) -> Array:
         return np.column_stack([apply(self.rays_from_view, view_px), np.ones(len(view_px))]) @ self.level_from_body
 
@@ -70,13 +73,18 @@ class Levelling:
 
     def view_from_frame(self) -> Array:
         """The nearest homography; exact where the lens has no distortion."""
-        points = (
-            (grid(self.camera.size, 7) + centre(self.camera.size)) / 2
-            if self.camera.fisheye
-            else grid(self.camera.size, 7)
-        )
+        points = grid(self.camera.size, 7)
+        if self.camera.fisheye:  # no homography comes near its edges
+            points = (points + centre(self.camera.size)) / 2
         points = points[self._rays(points)[:, 2] > 0.2]
         return np.asarray(cv2.findHomography(points, self.view_px(points))[0])
+
+    def _outline(self, middle: Array) -> Array:
+        """The frame's edge on the ground, in heights forward and right, cut off at `MAX_REACH` from `middle`."""
+        points = grid(self.camera.size, 9).reshape(9, 9, 2)
+        top, right, bottom, left = points[0], points[1:, -1], points[-1, -2::-1], points[-2:0:-1, 0]
+        rays = self._rays(np.vstack([top, right, bottom, left]))
+        return np.clip(rays[:, :2] / np.maximum(rays[:, 2:], 0.02), middle - MAX_REACH, middle + MAX_REACH)
 
     def _rays(self, frame_px: Array) -> Array:
         rays = self.camera.rays(frame_px) @ self.level_from_body.T
@@ -86,7 +94,8 @@ class Levelling:
 class Levelled(Source):
     def __init__(self, source: Source, levelling: Levelling) -> None:
         super().__init__(levelling.size)
-        self._source, self._levelling = source, levelling
+        self._source = source
+        self._levelling = levelling
         covered = cv2.contourArea(levelling.outline_px.astype(np.float32)) / math.prod(self.size)
         self.coverage = min(1.0, max(covered, 0.05))
 

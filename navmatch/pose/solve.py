@@ -1,8 +1,10 @@
-"""The aircraft's position and attitude, from rays and the ground points that they meet.
+"""A camera's pose from rays and the ground points that they meet, by least squares with priors.
 
-Over flat ground, a tilt looks almost like a move, so the attitude prior is weighed in as a measurement.
+Over a plane a tilt looks almost like a move, and exactly like a slope of the ground; a wrong focal length looks like
+both. So the slope and the focal length are unknowns too, and each of the three has a prior.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,59 +12,94 @@ import numpy as np
 from navmatch.core.camera import rotation
 from navmatch.core.types import Array
 
-STEPS = 12
+# The unknowns: metres north, east and up; degrees of heading, pitch and roll; the log of the true focal length over
+# the stated one; and the ground's rise to the north and to the east.
+NORTH_EAST, UP, ANGLES, TILT, FOCAL, SLOPE = slice(0, 2), 2, slice(3, 6), slice(4, 6), 6, slice(7, 9)
+UNKNOWNS = 9
+MAX_STEPS = 15
+ANNEALING_STEPS = 3  # in which the robust weights narrow to the tolerance
+CONVERGED_SIGMAS = 1.0  # a step this short is all but linear, so it is the last
 INDEPENDENT_POINTS = 18  # neighbours err together, so more than this many add nothing
-UNKNOWN_TILT_DEG = 12.0
-CONTRADICTED_CHI2 = 14.0  # one in a thousand, for two angles
 
 
 @dataclass(frozen=True, eq=False)
-class Pose:
-    """North, east and up in metres; heading, pitch and roll in degrees."""
+class Observations:
+    rays: Array  # N x 3, in the axes that the angles turn
+    axis: Array  # the lens's, as a unit ray
+    points_m: Array  # N x 3: north and east of the view's centre, and up
+    tolerance_m: float
 
+
+@dataclass(frozen=True, eq=False)
+class Solution:
     values: Array
     covariance: Array
+    weights: Array  # of each point, in inverse square metres
+    prior_weights: Array  # of each unknown, as inverse variances
+    log_evidence: float  # how well the priors explain the points; comparable only under the same weights
 
-    def meets(self, rays: Array, heights_m: Array) -> Array:
-        """North and east where body rays come down to `heights_m`."""
-        return _ground(self.values, rays, heights_m)
-
-
-def solve_pose(
-    rays: Array, points_m: Array, start: Array, tilt_error_deg: float | None, tolerance_m: float
-) -> tuple[Pose, bool]:
-    """The pose, and whether the frame contradicts the pitch and roll in `start`. Points are north, east and up."""
-    free = _solve(rays, points_m, start, UNKNOWN_TILT_DEG, tolerance_m)
-    if tilt_error_deg is None:
-        return free, False
-    off = free.values[4:] - start[4:]
-    if off @ np.linalg.solve(free.covariance[4:, 4:] + tilt_error_deg**2 * np.eye(2), off) > CONTRADICTED_CHI2:
-        return free, True
-    return _solve(rays, points_m, start, tilt_error_deg, tolerance_m), False
+    def covariance_from(self, unknowns: slice | int) -> Array:
+        """The part of the covariance that comes from these unknowns' priors."""
+        weights = np.zeros(UNKNOWNS)
+        weights[unknowns] = self.prior_weights[unknowns]
+        return np.asarray(self.covariance * weights @ self.covariance)
 
 
-def _ground(values: Array, rays: Array, heights_m: Array) -> Array:
-    turned = rays @ rotation(*values[3:]).T
-    return values[:2] + turned[:, :2] * ((values[2] - heights_m) / np.maximum(turned[:, 2], 1e-3))[:, None]
+def solve_pose(observations: Observations, expected: Array, sigmas: Array, like: Solution | None = None) -> Solution:
+    """The pose under priors of `expected`, give or take `sigmas`. `like` lends its start and its points' weights.
 
-
-def _solve(rays: Array, points_m: Array, start: Array, tilt_error_deg: float, tolerance_m: float) -> Pose:
-    values, held = start.astype(float), np.diag([0, 0, 0, 0, tilt_error_deg**-2, tilt_error_deg**-2])
-    nudges = np.diag([1.0, 1, 1, 0, 0, 0]) * tolerance_m / 100 + np.diag([0, 0, 0, 1e-3, 1e-3, 1e-3])
-    for step in range(STEPS):
-        ground = _ground(values, rays, points_m[:, 2])
-        residuals = points_m[:, :2] - ground
-        errors_m = np.hypot(*residuals.T)
-        weights = 1 / (1 + (errors_m / (tolerance_m * max(1, 4 - step))) ** 2) ** 2
-        total = weights.sum()
-        variance = (weights @ errors_m**2 + tolerance_m**2 / 4) / (total + 1) * max(1.0, total / INDEPENDENT_POINTS)
-        slopes = np.stack(
-            [(_ground(values + nudge, rays, points_m[:, 2]) - ground).ravel() / nudge.sum() for nudge in nudges]
-        )
-        weighted = slopes * np.repeat(weights, 2) / variance
-        covariance = np.linalg.inv(weighted @ slopes.T + held + 1e-12 * np.eye(6))
-        change = covariance @ (weighted @ residuals.ravel() + held @ (start - values))
+    This is plain Gauss-Newton. scipy's `least_squares` would do, but importing it takes 0.4 s of processor time,
+    where all of a cold `navmatch match` takes 1.1 s.
+    """
+    prior_weights = 1 / sigmas**2
+    values = like.values if like else expected
+    for step in range(MAX_STEPS):
+        ground, slopes = _projected(values, observations)
+        residuals = observations.points_m[:, :2] - ground
+        weights = like.weights if like else _robust_weights(residuals, observations.tolerance_m, step)
+        weighted = slopes.T * np.repeat(weights, 2)
+        information = weighted @ slopes + np.diag(prior_weights + 1e-12)
+        covariance = np.linalg.inv(information)
+        gradient = weighted @ residuals.ravel() + prior_weights * (expected - values)
+        change = covariance @ gradient
+        cost = weights @ (residuals**2).sum(axis=1) + prior_weights @ (expected - values) ** 2 - gradient @ change
         values = values + change
-        if step >= 3 and (np.abs(change) < 0.05 * np.sqrt(covariance.diagonal())).all():
+        if (like or step >= ANNEALING_STEPS) and change @ gradient < CONVERGED_SIGMAS**2:
             break
-    return Pose(values, covariance)
+    log_volume = np.log(prior_weights[prior_weights > 0]).sum() - np.linalg.slogdet(information)[1]
+    return Solution(values, covariance, weights, prior_weights, float(log_volume - cost) / 2)
+
+
+def _robust_weights(residuals: Array, tolerance_m: float, step: int) -> Array:
+    squares_m2 = (residuals**2).sum(axis=1)
+    reach_m = tolerance_m * max(1, 1 + ANNEALING_STEPS - step)
+    weights = 1 / (1 + squares_m2 / reach_m**2) ** 2
+    total = weights.sum()
+    variance_m2 = (weights @ squares_m2 + tolerance_m**2 / 4) / (total + 1)
+    return np.asarray(weights / variance_m2 / max(1.0, total / INDEPENDENT_POINTS))
+
+
+def _projected(values: Array, observations: Observations) -> tuple[Array, Array]:
+    """Where the rays meet the ground (N x 2), and the derivatives of that by the unknowns (2N x 9)."""
+    earth_from_body = rotation(*values[ANGLES])
+    along = np.outer(observations.rays @ observations.axis, observations.axis)
+    across = (observations.rays - along) * math.exp(-values[FOCAL]) @ earth_from_body.T
+    rays = along @ earth_from_body.T + across
+    down = np.maximum(rays[:, 2:], 1e-3)
+    run = rays[:, :2] / down  # metres over the ground for each metre of drop
+    places_m = observations.points_m[:, :2]
+    drop_m = (values[UP] - observations.points_m[:, 2] - places_m @ values[SLOPE])[:, None]
+
+    def moved_by(turn: Array) -> Array:
+        return np.asarray(drop_m / down * (turn[:, :2] - run * turn[:, 2:]))
+
+    heading = math.radians(values[ANGLES][0])
+    hinges = np.array([[0, 0, 1], [-math.sin(heading), math.cos(heading), 0], earth_from_body[:, 0]])
+    slopes = np.empty((len(rays), 2, UNKNOWNS))
+    slopes[..., NORTH_EAST] = np.eye(2)
+    slopes[..., UP] = run
+    for column, (x, y, z) in enumerate(np.radians(hinges), ANGLES.start):
+        slopes[..., column] = moved_by(rays @ np.array([[0, z, -y], [-z, 0, x], [y, -x, 0]]))
+    slopes[..., FOCAL] = moved_by(-across)
+    slopes[..., SLOPE] = -run[:, :, None] * places_m[:, None, :]
+    return values[NORTH_EAST] + drop_m * run, slopes.reshape(-1, UNKNOWNS)

@@ -55,3 +55,40 @@ def test_a_bad_calibration_is_named(tmp_path, old, new, cause):
     (tmp_path / "c.yaml").write_text(ROS.replace(old, new))
     with pytest.raises(InputError, match=f"c.yaml.*{cause}"):
         read_camera(tmp_path / "c.yaml")
+
+
+KALIBR = """cam0:
+  camera_model: pinhole
+  distortion_coeffs: [-0.2, 0.05, 0.001, -0.002]
+  distortion_model: radtan
+  intrinsics: [500, 510, 319.5, 239.5]
+  resolution: [640, 480]
+  rostopic: /down/image_raw
+"""
+SECOND = KALIBR.replace("cam0", "cam1").replace("radtan", "equidistant").replace("[640, 480]", "[512, 512]")
+
+
+def test_a_kalibr_chain_gives_the_camera_that_is_named_or_fits_the_frame(tmp_path, caplog):
+    (path := tmp_path / "camchain.yaml").write_text(KALIBR + SECOND)
+    first = read_camera(path, frame_size=(640, 480))
+    assert (first.size, first.distortion, first.fisheye) == ((640, 480), (-0.2, 0.05, 0.001, -0.002), False)
+    assert np.array_equal(first.matrix, MATRIX)
+    assert read_camera(f"{path}:cam1").fisheye
+    assert read_camera(path, frame_size=(512, 512)).fisheye
+    assert not caplog.text
+    assert not read_camera(path).fisheye
+    assert "cam0 is used" in caplog.text
+    with pytest.raises(InputError, match="no camera cam2"):
+        read_camera(f"{path}:cam2")
+
+
+@pytest.mark.parametrize(("old", "new"), [("pinhole", "omni"), ("radtan", "fov")])
+def test_kalibrs_other_models_are_refused(tmp_path, old, new):
+    (tmp_path / "c.yaml").write_text(KALIBR.replace(old, new))
+    with pytest.raises(InputError, match=r"c\.yaml: its \w+_model"):
+        read_camera(tmp_path / "c.yaml")
+
+
+def test_a_file_may_state_its_focal_lengths_error(tmp_path):
+    (tmp_path / "c.yaml").write_text(ROS + "focal_error: 0.003\n")
+    assert read_camera(tmp_path / "c.yaml").focal_error == 0.003

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from navmatch import InputError, read_image, read_tags
+from navmatch import InputError, read_image
 
 RGB = np.random.default_rng(0).integers(0, 256, (40, 60, 3), np.uint8)
 
@@ -49,29 +49,3 @@ def test_a_huge_frame_is_refused_from_its_header(tmp_path):
     )
     with pytest.raises(InputError, match="limit"):
         read_image(tmp_path / "huge.vrt")
-
-
-def dji_frame(path, xmp):
-    exif = Image.Exif()
-    exif.get_ifd(0x8769)[41989] = 24
-    exif.get_ifd(0x8825).update({1: "S", 2: (33.0, 30.0, 0.0), 3: "E", 4: (18.0, 15.0, 0.0)})
-    Image.new("RGB", (400, 300)).save(path, exif=exif, xmp=xmp.encode())
-    return read_tags(path)
-
-
-def test_dji_tags_give_priors_but_never_the_position(tmp_path):
-    angles = 'drone-dji:GimbalYawDegree="+30.0" drone-dji:GimbalPitchDegree="-90.0" drone-dji:GimbalRollDegree="180"'
-    tags = dji_frame(
-        tmp_path / "a.jpg", f"<d {angles}><drone-dji:RelativeAltitude>+40.1</drone-dji:RelativeAltitude></d>"
-    )
-    prior = tags.prior
-    assert (prior.heading_deg, prior.pitch_deg, prior.roll_deg, prior.above_takeoff_m) == pytest.approx(
-        (210, 0, 0, 40.1), abs=1e-6
-    )
-    assert tags.camera.focal_px == pytest.approx(24 * 500 / 43.267, rel=1e-3)
-    assert (prior.lat, tags.lat_lon) == (None, (-33.5, 18.25))
-
-
-def test_tags_that_make_no_sense_are_left_out(tmp_path):
-    angles = 'drone-dji:GimbalYawDegree="1" drone-dji:GimbalPitchDegree="+1.2" drone-dji:GimbalRollDegree="0"'
-    assert dji_frame(tmp_path / "a.jpg", f'<d {angles} drone-dji:RelativeAltitude="nan"/>').prior.from_tags == ()

@@ -204,6 +204,28 @@ def test_refusals_that_name_what_to_change(world, reference):
     assert locator.locate(world.visible(), deadline_ms=0.01).reason == Reason.OUT_OF_TIME
 
 
+def test_a_diagnosis_names_a_wrong_position_and_blames_no_prior_for_another_place(world, reference, other_scene):
+    lon, lat = world.lon_lat(100, 330)
+    locator = Locator(reference, "dense")
+    prior = Prior(heading_deg=40, gsd_m=0.4, lat=lat, lon=lon, radius_m=30)
+    assert locator.locate(world.visible(), prior=prior).contradicted_priors == ()
+    assert "150 m from it" in locator.locate(world.visible(), prior=prior, diagnose=True).message
+    assert locator.locate(other_scene[100:340, 200:488, :3], prior=prior, diagnose=True).reason == Reason.NOT_ON_MAP
+
+
+def test_one_picture_given_as_both_frames_is_named_and_not_fused(world, reference, caplog):
+    fix = Locator(reference, "dense").locate(world.visible(), world.visible(), PRIOR)
+    assert (fix.fusion, fix.sensors) == (None, ("live",))
+    assert "same pixels" in fix.notes[0]
+    assert "same pixels" in caplog.text
+
+
+def test_a_locator_without_its_camera_keeps_the_maps_error(world, reference):
+    locator = Locator(reference, camera=navmatch.Camera.from_hfov((640, 200), 70), map_error_m=2)
+    fix = locator.without_camera().locate(world.visible(), prior=PRIOR)
+    assert (fix.camera, fix.map_error_m) == (None, 2)
+
+
 def test_the_covariance_is_the_fits_plus_the_maps(world, reference):
     own, with_map = (Locator(reference, map_error_m=error).locate(world.visible(), prior=PRIOR) for error in (0, 2))
     assert 0.005 < own.sigma_m < 0.5

@@ -1,5 +1,7 @@
 """Frames are rendered here ray by ray, with SciPy's rotations and OpenCV's lens models."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from scipy.spatial.transform import Rotation
 import navmatch
 from navmatch import Camera, Locator, Prior
 from navmatch.core.camera import gimbal_attitude
+from navmatch.core.priors import gimbal_prior
 
 MATRIX = np.array([[330, 0, 163], [0, 330, 117], [0, 0, 1.0]])
 PINHOLE = Camera((320, 240), MATRIX)
@@ -91,6 +94,7 @@ def test_an_elevation_model_in_degrees_with_holes(world, reference, raster):
         )
     assert world.miss_m(fix.camera) < 1.5
     assert (fix.camera.height_m, fix.camera.altitude_m) == pytest.approx((120, hills(400, 330) + 120), abs=1.5)
+    assert fix.camera.altitude_datum == "unknown"
 
 
 def test_a_height_above_takeoff_alone_widens_the_search(world, reference):
@@ -112,3 +116,73 @@ def test_a_fisheye_that_sees_past_the_horizon(world, reference):
     frame = cv2.remap(world.later[..., :3], np.float32(points), None, cv2.INTER_CUBIC)
     fix = Locator(reference, camera=camera).locate(frame, prior=Prior(heading_deg=72, height_m=62))
     assert world.miss_m(fix.camera) < 1.5
+
+
+def test_a_mount_is_not_added_to_a_gimbals_angles_nor_its_yaw_taken_for_the_airframes(world, reference):
+    locator = Locator(reference, camera=Camera((320, 240), MATRIX, mount_deg=(0, 25, 0)))
+    frame = shot(world, PINHOLE, (70, 25, 0))
+    for logged_deg in (None, 200):
+        fix = locator.locate(frame, prior=replace(gimbal_prior(70, -65, 0, logged_deg), height_m=120))
+        assert world.miss_m(fix.camera) < 1.5
+        assert (fix.camera.heading_deg, fix.camera.airframe_heading_deg) == (pytest.approx(70, abs=1), logged_deg)
+    fixed = locator.locate(frame, prior=Prior(heading_deg=70, pitch_deg=0, roll_deg=0, height_m=120)).camera
+    assert (fixed.gimballed, fixed.airframe_heading_deg) == (False, fixed.heading_deg)
+
+
+@pytest.mark.parametrize("attitude", [(70, 10, 14), (70, 35, 0)])
+def test_angles_that_nobody_gave_are_measured(world, reference, attitude):
+    prior = Prior(pitch_deg=10, height_m=90) if attitude[2] else Prior()
+    fix = Locator(reference, camera=PINHOLE, map_error_m=0).locate(shot(world, PINHOLE, attitude, 90), prior=prior)
+    assert (fix.camera.pitch_deg, fix.camera.roll_deg) == pytest.approx(attitude[1:], abs=3)
+    assert world.miss_m(fix.camera) < min(5, 2.5 * fix.camera.sigma_m)
+    assert fix.contradicted_priors == ()
+
+
+@pytest.mark.parametrize("pitch_deg", [40, 48])
+def test_a_tilted_frame_with_no_camera_keeps_its_centre(world_on, pitch_deg):
+    world = world_on("EPSG:32632", from_origin(500_000, 5_000_000, 0.5, 0.5))
+    with navmatch.open_map(world.path) as reference:
+        fix = Locator(reference, "sift", map_error_m=0).locate(shot(world, PINHOLE, (0, pitch_deg, 0), 70, y=520))
+    north, _, down = Rotation.from_euler("Y", pitch_deg, degrees=True).apply([-2.5 / 330, -3.5 / 330, 1])
+    assert world.miss_m(fix, 400 - 140 * 3.5 / 330 / down, 520 - 140 * north / down) < 0.6
+    east_m2, north_m2 = np.diagonal(fix.error_budget.relief)
+    assert north_m2 > 1 > 10 * east_m2
+
+
+def test_each_covariance_is_its_budget_summed_once(world, reference):
+    prior = Prior(heading_deg=90, pitch_deg=30, roll_deg=0, height_m=120)
+    fix = Locator(reference, camera=PINHOLE).locate(shot(world, PINHOLE, (90, 30, 0)), prior=prior)
+    for place in (fix.to_dict(), fix.to_dict()["camera"]):
+        assert place["error_budget_m"]["map"] == fix.map_error_m == 5
+        assert place["error_budget_m"]["relief"] > 0.5
+        assert sum(np.square([*place["error_budget_m"].values()])) == pytest.approx(np.trace(place["cov_en_m2"]) / 2)
+
+
+def test_terrain_that_misses_the_frame_is_named_once(world, reference, raster, caplog):
+    path = raster("elsewhere.tif", np.full((9, 9), 300, np.float32), "EPSG:4326", from_origin(20, 40, 1e-3, 1e-3))
+    prior = Prior(heading_deg=70, pitch_deg=0, roll_deg=0, height_m=120)
+    with navmatch.open_dem(path) as dem:
+        locator = Locator(reference, camera=PINHOLE, dem=dem)
+        fixes = [locator.locate(shot(world, PINHOLE, (70, 0, 0)), prior=prior) for _ in range(2)]
+    assert "elsewhere.tif: has no heights" in fixes[1].notes[0]
+    assert caplog.text.count("elsewhere.tif") == 1
+    assert (fixes[1].camera.altitude_m, fixes[1].camera.altitude_datum) == (None, None)
+
+
+@pytest.mark.parametrize(
+    ("stated", "name", "words"),
+    [
+        ({"height_m": 394}, "scale", ("height prior", "120 m", "feet")),
+        ({"height_m": 620}, "scale", ("height prior", "sea level")),
+        ({"height_m": None, "gsd_m": 0.01}, "scale", ("scale prior", "0.36")),
+        ({"heading_deg": 160}, "heading", ("heading prior", "70 degrees")),
+        ({"heading_deg": 1.22}, "heading", ("radians",)),
+    ],
+)
+def test_the_prior_that_a_search_failed_by_is_named(world, reference, stated, name, words):
+    prior = Prior(**{"heading_deg": 70, "pitch_deg": 0, "roll_deg": 0, "height_m": 120} | stated)
+    refusal = Locator(reference, "dense", camera=PINHOLE).locate(
+        shot(world, PINHOLE, (70, 0, 0)), prior=prior, diagnose=True
+    )
+    assert (refusal.reason, refusal.to_dict()["contradicted_priors"]) == ("outside_priors", (name,))
+    assert all(word in refusal.message for word in words), refusal.message
