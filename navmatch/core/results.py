@@ -108,6 +108,7 @@ class Fix:
     sensors: tuple[str, ...] = ()
     matches: int
     inliers: int
+    margin_nats: float = 0.0  # by which the evidence passed what the integrity check asked of it
     map_error_m: float | None = None  # the part of each covariance that is the map's
     error_budget: ErrorBudget | None = None
     contradicted_priors: tuple[str, ...] = ()
