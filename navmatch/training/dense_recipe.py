@@ -1,5 +1,7 @@
 """The dense matcher's features, trained so that a block of a frame correlates best with its own place on the map."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -18,7 +20,7 @@ from navmatch.training.views import frame_and_map
 CHANNELS = 16
 OFFSET_WEIGHT = 3.0
 COARSE_STRIDE, FINE_STRIDE = 8, 4
-MASKED_FRAMES, MASKED_MAPS = 0.3, 0.1
+MASKED_FRAMES, MASKED_MAPS = 0.3, 0.1  # shares that lack a corner, a side or some holes
 
 
 class FeatureNetwork(nn.Module):
@@ -32,7 +34,8 @@ class FeatureNetwork(nn.Module):
         self.middle = nn.ModuleList(convolution(3 * width, 3 * width) for _ in range(2))
         self.reduce = convolution(3 * width, 4 * width, 3, 2)
         self.deep = nn.ModuleList(convolution(4 * width, 4 * width) for _ in range(2))
-        self.fine, self.coarse = convolution(3 * width, CHANNELS), convolution(4 * width, CHANNELS, 1)
+        self.fine = convolution(3 * width, CHANNELS)
+        self.coarse = convolution(4 * width, CHANNELS, 1)
         self.log_sharpness = nn.Parameter(torch.full((3,), 3.0))  # of each of the loss's softmaxes
 
     def forward(self, planes: Tensor) -> tuple[Tensor, Tensor]:
@@ -52,36 +55,59 @@ class FeatureNetwork(nn.Module):
         return features / (1 + (features * features).sum(1, keepdim=True)).sqrt()
 
 
+@dataclass(frozen=True)
+class Task:
+    """Find square blocks of a frame's features on the map."""
+
+    stride: int
+    block_cells: int
+    among_all_maps: bool  # of the batch; otherwise on the frame's own map alone
+
+
+SMALL_BLOCKS = Task(COARSE_STRIDE, 4, among_all_maps=True)
+LARGE_BLOCKS = Task(COARSE_STRIDE, 6, among_all_maps=True)
+FINE_BLOCKS = Task(FINE_STRIDE, 6, among_all_maps=False)
+
+
 def block_loss(
-    frames: Tensor, maps: Tensor, map_from_frame: Tensor, stride: int, block: int, sharpness: Tensor, rivals: bool
+    task: Task, frames: Tensor, maps: Tensor, map_from_frame: Tensor, sharpness: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """Cross-entropy of each block's position on its map, and how often the best position is the true one.
-
-    With `rivals`, every other map of the batch competes too.
-    """
-    count, across, positions = len(frames), frames.shape[-1] // block, maps.shape[-1] - block + 1
-    kernels = frames.unfold(2, block, block).unfold(3, block, block).permute(0, 2, 3, 1, 4, 5).flatten(0, 2)
-    kernels = kernels * (sharpness / block**2)
-    if rivals:
-        scores = functional.conv2d(maps, kernels).float().reshape(count, count, across**2, -1)
-        own, everywhere = scores.diagonal().permute(2, 0, 1), scores.permute(1, 2, 0, 3).flatten(2)
-    else:
-        own = everywhere = torch.stack(
-            [functional.conv2d(*pair).flatten(1) for pair in zip(maps, kernels.chunk(count), strict=True)]
-        ).float()
-
-    middle = (block - 1) / 2
-    steps = (torch.arange(across, device=frames.device) * block + middle) * stride
-    centres = torch.cartesian_prod(steps, steps).flip(1)
-    truth = (
-        (centres[None, :, None] * map_from_frame[:, None, :2, :2]).sum(3) + map_from_frame[:, None, :2, 2]
-    ) / stride - middle
-    nearness = (1 - (truth[..., None] - torch.arange(positions, device=frames.device)).abs()).clamp(min=0)
-    label = (nearness[:, :, 1, :, None] * nearness[:, :, 0, None, :]).flatten(2)
-    on_map = label.sum(2) > 0.999
-    losses = everywhere.logsumexp(2) - (label * own).sum(2)
-    found = own.masked_fill(label == 0, -torch.inf).amax(2) >= everywhere.amax(2) - 1e-2
+    """Cross-entropy of each block's position on its map, and how often the best position is the true one."""
+    own, everywhere = _block_scores(task, frames, maps, sharpness)
+    labels = _labels(task, frames.shape[-1], maps.shape[-1], map_from_frame)
+    on_map = labels.sum(2) > 0.999
+    losses = everywhere.logsumexp(2) - (labels * own).sum(2)
+    best_true = own.masked_fill(labels == 0, -torch.inf).amax(2)
+    found = best_true >= everywhere.amax(2) - 1e-2
     return losses[on_map].mean(), found[on_map].float().mean()
+
+
+def _block_scores(task: Task, frames: Tensor, maps: Tensor, sharpness: Tensor) -> tuple[Tensor, Tensor]:
+    """Frames x blocks x positions: on each frame's own map, and on all the maps that compete."""
+    count, side = len(frames), task.block_cells
+    blocks = frames.unfold(2, side, side).unfold(3, side, side)
+    kernels = blocks.permute(0, 2, 3, 1, 4, 5).flatten(0, 2) * (sharpness / side**2)
+    if not task.among_all_maps:
+        pairs = zip(maps, kernels.chunk(count), strict=True)
+        own = torch.stack([functional.conv2d(ground, kernel).flatten(1) for ground, kernel in pairs]).float()
+        return own, own
+    # Maps x frames x blocks x positions.
+    scores = functional.conv2d(maps, kernels).float().reshape(count, count, len(kernels) // count, -1)
+    return scores.diagonal().permute(2, 0, 1), scores.permute(1, 2, 0, 3).flatten(2)
+
+
+def _labels(task: Task, frame_cells: int, map_cells: int, map_from_frame: Tensor) -> Tensor:
+    """Frames x blocks x positions: each block's true place, shared among the four positions around it."""
+    side, device = task.block_cells, map_from_frame.device
+    middle = (side - 1) / 2
+    steps_px = (torch.arange(frame_cells // side, device=device) * side + middle) * task.stride
+    centres_px = torch.cartesian_prod(steps_px, steps_px).flip(1)
+    # Not a matrix product, which would run in bfloat16.
+    turned_px = (centres_px[None, :, None] * map_from_frame[:, None, :2, :2]).sum(3)
+    truth = (turned_px + map_from_frame[:, None, :2, 2]) / task.stride - middle
+    positions = torch.arange(map_cells - side + 1, device=device)
+    nearness = (1 - (truth[..., None] - positions).abs()).clamp(min=0)
+    return (nearness[:, :, 1, :, None] * nearness[:, :, 0, None, :]).flatten(2)
 
 
 def _planes(image: Array, masked_share: float, rng: Rng) -> Array:
@@ -90,10 +116,12 @@ def _planes(image: Array, masked_share: float, rng: Rng) -> Array:
 
 
 class DenseFeatures:
-    """`dense`: the frame comes mostly from another date, through any of several simulated sensors."""
+    """`dense`: `views` makes the frames and their maps."""
 
-    batch_size, learning_rate = 16, 2e-3
-    kind, stride = "dense-features", COARSE_STRIDE
+    batch_size = 16
+    learning_rate = 2e-3
+    kind = "dense-features"
+    stride = COARSE_STRIDE
     outputs: tuple[str, ...] = ("coarse", "fine")
 
     def __init__(self, settings: Settings) -> None:
@@ -109,14 +137,15 @@ class DenseFeatures:
         return frame, ground, pair.map_from_frame.astype(np.float32)
 
     def loss(self, *batch: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        (frame_coarse, frame_fine), (map_coarse, map_fine) = self.network(batch[0]), self.network(batch[1])
+        frames, maps, poses = batch
+        frame_coarse, frame_fine = self.network(frames)
+        map_coarse, map_fine = self.network(maps)
         sharpness = self._features.log_sharpness.exp()
-        small, small_found = block_loss(frame_coarse, map_coarse, batch[2], COARSE_STRIDE, 4, sharpness[0], True)
-        large, large_found = block_loss(frame_coarse, map_coarse, batch[2], COARSE_STRIDE, 6, 2 * sharpness[1], True)
-        fine, fine_found = block_loss(frame_fine, map_fine, batch[2], FINE_STRIDE, 6, sharpness[2], False)
-        scores = {"found_32px": small_found, "found_48px": large_found, "found_fine": fine_found}
+        small, small_found = block_loss(SMALL_BLOCKS, frame_coarse, map_coarse, poses, sharpness[0])
+        large, large_found = block_loss(LARGE_BLOCKS, frame_coarse, map_coarse, poses, 2 * sharpness[1])
+        fine, fine_found = block_loss(FINE_BLOCKS, frame_fine, map_fine, poses, sharpness[2])
         # A softmax is blind to a constant, but a search is not: masks and the map's edge count as zero.
-        offset = sum(
-            each.mean((2, 3)).square().sum(1).mean() for each in (frame_coarse, frame_fine, map_coarse, map_fine)
-        )
-        return (small + large) / 2 + fine + OFFSET_WEIGHT * offset, scores | {"offset": torch.as_tensor(offset)}
+        means = [features.mean((2, 3)) for features in (frame_coarse, frame_fine, map_coarse, map_fine)]
+        offset = torch.stack([mean.square().sum(1).mean() for mean in means]).sum()
+        scores = {"found_32px": small_found, "found_48px": large_found, "found_fine": fine_found, "offset": offset}
+        return (small + large) / 2 + fine + OFFSET_WEIGHT * offset, scores

@@ -42,7 +42,8 @@ VALIDATION_BATCHES = 12
 
 class Run:
     def __init__(self, folder: Path, settings: Settings) -> None:
-        self.settings, self.step = settings, 0
+        self.settings = settings
+        self.step = 0
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(settings.seed)

@@ -1,7 +1,9 @@
 """A frame and the map around it, as the dense matcher meets them: of another date, sensor, season or viewpoint."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
@@ -20,6 +22,11 @@ RADAR_PLACE_KINDS = {"real radar": 0.74, "other band": 0.18, "thermal": 0.03, "m
 ZOOM_OUT = {"oblique": (0.6, 2.8), "real radar": (0.8, 3.2)}
 USUAL_ZOOM_OUT = 0.7, 3.6
 TALLEST_PX = 5, 20  # in pixels of the place
+SEASONS = {sensors.visible: 0.65, seasons.overcast: 0.08, seasons.leaf_off: 0.15, seasons.snow: 0.12}
+OBLIQUE_SEASONS = {sensors.visible: 0.45, seasons.overcast: 0.38, seasons.leaf_off: 0.12, seasons.snow: 0.05}
+LIGHTS = {sensors.daylight: 0.45, sensors.haze: 0.35, sensors.darkness: 0.1, sensors.smear: 0.1}
+
+Choice = TypeVar("Choice")
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +41,7 @@ class Pair:
 
 def frame_and_map(place: Place, pyramids: Pyramids, rng: Rng, kind: str | None = None) -> Pair:
     kinds = KINDS if place.radar is None else RADAR_PLACE_KINDS
-    kind = kind or str(rng.choice(list(kinds), p=list(kinds.values())))
+    kind = kind or _draw(kinds, rng)
     zoom_out = log_uniform(rng, *ZOOM_OUT.get(kind, USUAL_ZOOM_OUT))
     place_from_map = random_view(place.dates[0].shape, MAP_PX, zoom_out, rng)
     map_from_frame = _pose(kind, rng)
@@ -51,6 +58,10 @@ def frame_and_map(place: Place, pyramids: Pyramids, rng: Rng, kind: str | None =
         seen = place.dates[order[-1]]
     bands = pyramids.cut(seen, place_from_map @ map_from_frame, FRAME_PX)
     return Pair(_frame(bands, kind, tallest_px, rng), ground, map_from_frame, kind)
+
+
+def _draw(shares: Mapping[Choice, float], rng: Rng) -> Choice:
+    return list(shares)[rng.choice(len(shares), p=list(shares.values()))]
 
 
 def _pose(kind: str, rng: Rng) -> Array:
@@ -98,22 +109,19 @@ def _frame(bands: Array, kind: str, tallest_px: float, rng: Rng) -> Array:
     return sensors.blur(image, rng.uniform(0.2, 0.6))  # as turning a frame upright does
 
 
-def _in_season(bands: Array, shares: list[float], rng: Rng) -> Array:
-    season = [sensors.visible, seasons.overcast, seasons.leaf_off, seasons.snow][rng.choice(4, p=shares)]
-    return season(bands, rng)
-
-
 def _visible(bands: Array, tallest_px: float, rng: Rng) -> Array:
-    image = _in_season(bands, [0.65, 0.08, 0.15, 0.12], rng)
+    season = _draw(SEASONS, rng)
+    image = season(bands, rng)
     if rng.random() < 0.25:  # a low sun
         height = np.maximum(*relief.guess_height(bands, rng))
         image = relief.shadowed(image, height, tallest_px * rng.uniform(0.5, 2), rng)
-    light = [sensors.daylight, sensors.haze, sensors.darkness, sensors.smear][rng.choice(4, p=[0.45, 0.35, 0.1, 0.1])]
+    light = _draw(LIGHTS, rng)
     return light(image, rng)
 
 
 def _oblique(bands: Array, tallest_px: float, rng: Rng) -> Array:
-    image = _in_season(bands, [0.45, 0.38, 0.12, 0.05], rng)
+    season = _draw(OBLIQUE_SEASONS, rng)
+    image = season(bands, rng)
     if rng.random() < 0.5:
         image = seasons.cluttered(image, rng)
     crowns, roofs = relief.guess_height(bands, rng)
@@ -124,8 +132,9 @@ def _oblique(bands: Array, tallest_px: float, rng: Rng) -> Array:
     towards = rng.uniform(0, 2 * math.pi)
     image = relief.leaning(image, crowns, roofs, tallest_px * rng.uniform(0.3, 1.2), towards, rng)
     image = relief.over_hills(image, towards, rng)
-    image = relief.foreshortened(image, towards, rng) if rng.random() < 0.3 else sensors.sharpened(image, rng)
-    return sensors.daylight(image, rng)
+    if rng.random() < 0.3:
+        return sensors.daylight(relief.foreshortened(image, towards, rng), rng)
+    return sensors.daylight(sensors.sharpened(image, rng), rng)
 
 
 def _infrared(bands: Array, kind: str, rng: Rng) -> Array:
