@@ -51,10 +51,12 @@ def session_of(content: bytes, threads: int | None, gpu: bool = False) -> onnxru
     options.enable_mem_pattern = False  # it would keep a plan for every frame size
     # Workers that spin after a run take the cores that OpenCV and the caller need next.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    providers = [(GPU, GPU_OPTIONS), CPU] if gpu else [CPU]
-    # onnxruntime's own fallback prints to standard output, where the results go.
-    session = onnxruntime.InferenceSession(content, options, providers=providers, enable_fallback=False)
+    session = onnxruntime.InferenceSession(content, options, providers=[CPU])
+    # onnxruntime's own fallback prints to standard output, where the results go. Older versions can turn it off only
+    # once a session exists, which is why the GPU comes second.
     session.disable_fallback()
+    if gpu:
+        session.set_providers([(GPU, GPU_OPTIONS), CPU])
     return session
 
 

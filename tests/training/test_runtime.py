@@ -56,6 +56,14 @@ print(session.get_session_options().intra_op_num_threads, cv2.getNumThreads())
     assert python(code).stdout == "1 1\n"
 
 
+@pytest.mark.filterwarnings("ignore:Specified provider")
+def test_asking_for_the_gpu_works_on_any_machine_and_prints_nothing(capfd):
+    session = runtime.session_of((SHIPPED / "dense.onnx").read_bytes(), 1, gpu=True)
+    assert session.run(None, {"planes": PLANES[None]})[0].shape == (1, 16, 4, 4)
+    assert session.get_session_options().intra_op_num_threads == 1
+    assert not capfd.readouterr().out
+
+
 class FailingGpu:
     """A CPU session that claims to be on the GPU, and runs out of memory on its second run."""
 
