@@ -16,7 +16,9 @@ from navmatch.core.types import Array
 # the stated one; and the ground's rise to the north and to the east.
 NORTH_EAST, UP, ANGLES, TILT, FOCAL, SLOPE = slice(0, 2), 2, slice(3, 6), slice(4, 6), 6, slice(7, 9)
 UNKNOWNS = 9
-MAX_STEPS = 15
+MAX_STEPS = 25
+MAX_TURN_DEG = 15.0  # in one step
+MAX_FOCAL_STEP = 0.3
 ANNEALING_STEPS = 3  # in which the robust weights narrow to the tolerance
 CONVERGED_SIGMAS = 1.0  # a step this short is all but linear, so it is the last
 INDEPENDENT_POINTS = 18  # neighbours err together, so more than this many add nothing
@@ -62,18 +64,29 @@ def solve_pose(observations: Observations, expected: Array, sigmas: Array, like:
         covariance = np.linalg.inv(information)
         gradient = weighted @ residuals.ravel() + prior_weights * (expected - values)
         change = covariance @ gradient
-        cost = weights @ (residuals**2).sum(axis=1) + prior_weights @ (expected - values) ** 2 - gradient @ change
-        values = values + change
-        if (like or step >= ANNEALING_STEPS) and change @ gradient < CONVERGED_SIGMAS**2:
+        cost = weights @ (residuals**2).sum(axis=1) + prior_weights @ (expected - values) ** 2
+        values = values + _limited(change)
+        gain = gradient @ change
+        if (like or step >= ANNEALING_STEPS) and gain < CONVERGED_SIGMAS**2:
+            cost -= gain
             break
     log_volume = np.log(prior_weights[prior_weights > 0]).sum() - np.linalg.slogdet(information)[1]
     return Solution(values, covariance, weights, prior_weights, float(log_volume - cost) / 2)
 
 
+def _limited(change: Array) -> Array:
+    """A step short enough for the derivatives to hold."""
+    excess = max(1.0, np.abs(change[ANGLES]).max() / MAX_TURN_DEG, abs(change[FOCAL]) / MAX_FOCAL_STEP)
+    return np.asarray(change / excess)
+
+
 def _robust_weights(residuals: Array, tolerance_m: float, step: int) -> Array:
     squares_m2 = (residuals**2).sum(axis=1)
     reach_m = tolerance_m * max(1, 1 + ANNEALING_STEPS - step)
-    weights = 1 / (1 + squares_m2 / reach_m**2) ** 2
+    # From a poor start every point lies far off. A quarter of them always count, or the priors alone would decide.
+    quarter = len(squares_m2) // 4
+    reach_m2 = max(reach_m**2, 4 * np.partition(squares_m2, quarter)[quarter])
+    weights = 1 / (1 + squares_m2 / reach_m2) ** 2
     total = weights.sum()
     variance_m2 = (weights @ squares_m2 + tolerance_m**2 / 4) / (total + 1)
     return np.asarray(weights / variance_m2 / max(1.0, total / INDEPENDENT_POINTS))

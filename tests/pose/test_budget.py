@@ -76,3 +76,15 @@ def test_an_unknown_roll_is_measured_and_not_held_at_zero():
 def test_an_elevation_model_takes_most_of_the_slope_out_of_a_wide_view():
     places_m = np.random.default_rng(5).uniform(-300, 300, (50, 2))
     assert slope_sigma(places_m, modelled=True) < slope_sigma(places_m, modelled=False) / 5
+
+
+@pytest.mark.parametrize("tilt_off", [(50, 0), (-45, 20)])
+def test_the_solver_finds_its_way_from_a_start_that_no_point_agrees_with(tilt_off):
+    miss_m, _ = solved(np.random.default_rng(6), 0, tilt_off, doubts=Doubts(12, 12, 0.05, SLOPE))
+    assert np.hypot(*miss_m) < 4
+
+
+def test_a_zoom_that_was_counted_twice_is_measured_away():
+    miss_m, pose = solved(np.random.default_rng(7), 35, focal=0.5, doubts=Doubts(2, 2, 0.35, SLOPE))
+    assert np.hypot(*miss_m) < 2
+    assert pose.values[2] == pytest.approx(HEIGHT_M, rel=0.03)
