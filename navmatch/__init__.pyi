@@ -7,6 +7,8 @@ from .core.errors import NavmatchError as NavmatchError
 from .core.errors import OutputError as OutputError
 from .core.gnss import Gnss as Gnss
 from .core.priors import Prior as Prior
+from .core.priors import merge_priors as merge_priors
+from .core.results import ErrorBudget as ErrorBudget
 from .core.results import Fix as Fix
 from .core.results import NoFix as NoFix
 from .core.results import Reason as Reason
@@ -30,5 +32,6 @@ from .maps.terrain import open_dem as open_dem
 from .matching.registration.align import align as align
 from .metrics.review import Review as Review
 from .metrics.track import TrackScore as TrackScore
+from .plots.flight.report import write_report as write_report
 from .tracking.tracker import Tracker as Tracker
 from .tracking.tracker import TrackPoint as TrackPoint

@@ -12,7 +12,7 @@ from navmatch.autopilot.autopilot import KINDS, Autopilot
 from navmatch.autopilot.ports import is_address
 from navmatch.cli import BAD_INPUT, options, report
 from navmatch.cli.common import with_progress, with_progress_lines
-from navmatch.core.errors import NavmatchError
+from navmatch.core.errors import NavmatchError, OutputError
 from navmatch.core.priors import Prior, gimbal_prior, merge_priors
 from navmatch.flight.clocks import row_times_s
 from navmatch.flight.footage import Footage
@@ -21,7 +21,7 @@ from navmatch.flight.lens import logged_camera
 from navmatch.flight.pending import Logbook, path_of, read_telemetry
 from navmatch.flight.session import Output, Session
 from navmatch.io.images import read_image
-from navmatch.io.output import check_picture, describe
+from navmatch.io.output import check_picture, check_writable, describe
 from navmatch.io.records import FORMATS, check_records_file, to_json
 from navmatch.io.telemetry import Telemetry
 from navmatch.jobs.cases import Setup, given_priors, shared_map
@@ -30,9 +30,7 @@ from navmatch.metrics.review import Review
 
 Values = dict[str, Any]
 AT_THE_START = ("lat", "lon", "radius_m", "heading_deg", "gsd_m", "height_m")  # the other priors hold throughout
-EXAMPLE = (
-    "navmatch track flight.mp4 tiles/ --telemetry flight.srt --hfov 70 --use-gps --gps-until 30"
-)
+EXAMPLE = "navmatch track flight.mp4 tiles/ --telemetry flight.srt --hfov 70 --use-gps --gps-until 30"
 
 
 def _size(context: click.Context, parameter: click.Parameter, text: str | None) -> tuple[int, int] | None:
@@ -44,7 +42,7 @@ def _size(context: click.Context, parameter: click.Parameter, text: str | None) 
     return int(width), int(height)
 
 
-@click.command("track", epilog=f"Example: {EXAMPLE}")
+@click.command("track", epilog=f"Example: {EXAMPLE} --report report.html")
 @click.argument("source")
 @click.argument("map", type=options.PATH)
 @click.option("--ir", metavar="SOURCE", help="The infrared video, folder or camera.")
@@ -58,6 +56,7 @@ def _size(context: click.Context, parameter: click.Parameter, text: str | None) 
 @options.file("--truth", "A table of time, lat and lon, or any telemetry file, to score against.")
 @click.option("-o", "--output", type=options.PATH, metavar="FILE", help=f"Write the track: {', '.join(FORMATS)}.")
 @options.file("--plot", "Draw the track on the map into this picture.")
+@options.file("--report", "Write one HTML page with the track, its errors, and why fixes were missed.")
 @click.option("--autopilot", type=click.Choice(KINDS), help="What to send to --link.")
 @click.option("--link", metavar="ADDRESS", help="udpout:HOST:PORT, udpin:HOST:PORT, tcp:HOST:PORT or DEVICE,BAUD.")
 @options.priors
@@ -78,7 +77,7 @@ def command(**values: Any) -> int:
         stack.enter_context(_sigterm_as_interrupt())
         session, autopilot = _open(values, setup, stack)
         truth = read_telemetry(values["truth"], _near(values, setup)) if values["truth"] else None
-        review = Review(session, truth, with_frames=False)
+        review = Review(session, truth, with_frames=bool(values["report"]))
         try:
             with session:
                 all_printed = _fly(session, printing=not values["output"], vital=autopilot is not None)
@@ -108,6 +107,10 @@ def _check(values: Values, setup: Setup) -> None:
         check_records_file(values["output"], inputs, list(FORMATS))
     if values["plot"]:
         check_picture(values["plot"], inputs)
+    if values["report"]:
+        if values["report"].suffix.lower() not in (".html", ".htm"):
+            raise OutputError(f"{values['report']}: a report's name must end in .html")
+        check_writable(values["report"], inputs)
 
 
 @contextmanager
@@ -243,6 +246,10 @@ def _finish(values: Values, review: Review, autopilot: Autopilot | None) -> bool
 def _write_files(values: Values, review: Review) -> None:
     if not review.history.count:
         return
+    if values["report"]:
+        from navmatch.plots.flight.report import write_report
+
+        write_report(values["report"], review)
     if values["plot"]:
         from navmatch.plots.figures import plot_track
 

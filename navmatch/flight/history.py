@@ -28,6 +28,7 @@ ROW = np.dtype(
         ("lon_lat", "f8", 2),
         ("cov_en_m2", "f4", (2, 2)),
         ("height_m", "f4"),  # the tracker's, or else the telemetry's
+        ("camera_heading_deg", "f4"),
         ("gnss", "u1"),
         ("gnss_lon_lat", "f8", 2),
         ("gnss_miss_m", "f4"),
@@ -105,6 +106,7 @@ class History:
             "lon_lat": (point.lon, point.lat),
             "cov_en_m2": point.cov_en_m2,
             "height_m": point.height_m or prior.height_m or prior.above_takeoff_m,
+            "camera_heading_deg": point.camera_heading_deg,
             "gnss": GNSS_STATES.index(point.gnss),
             "gnss_lon_lat": (step.gnss.lon, step.gnss.lat) if step.gnss else None,
             "gnss_miss_m": point.gnss_miss_m,

@@ -88,12 +88,12 @@ class Session:
             self._mask = mask
             self._zoom = self._first_zoom()
             self.locator = self._fitted(locator)
-            start = merge_priors(start, prior)
-            self._beliefs = Beliefs(start, prior or Prior())
+            self.start = merge_priors(start, prior)
+            self._beliefs = Beliefs(self.start, prior or Prior())
             in_real_time = bool(autopilots) or isinstance(self.telemetry, Autopilot)
             self._pacer = Pacer() if in_real_time and self.footage and not self.footage.live else None
             self.live = in_real_time or self.footage is None or self.footage.live
-            self.tracker = Tracker(self.locator, start)
+            self.tracker = Tracker(self.locator, self.start)
             self.states: Counter[str] = Counter()
             self._failed: set[int] = set()
             self._watchers: list[Callable[[Step], None]] = []

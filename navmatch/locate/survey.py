@@ -22,6 +22,7 @@ from navmatch.matching.dense.pyramid import FRAME_PX
 GAP, POOR, FAIR, GOOD = range(4)
 OUTSIDE = -1  # of a sheet whose grid is turned from north
 GRADES = ("no data", "too little texture", "repetitive or one-way", "distinct")
+USUAL_SPAN_PX = 256  # a frame's side in map pixels, where nothing says what it is
 MAX_CELLS = 2500  # graded in all; a larger map is sampled
 REPEATS = 0.55  # a frame's correlation with the ground beside it, against that with itself
 
@@ -43,14 +44,13 @@ class Survey:
             if not ((zone_px[0] <= pixel) & (pixel < zone_px[1])).all():
                 self.grades[row, column] = OUTSIDE
             elif self.plane.sheet.parts_in(np.array([pixel, pixel])).size:
-                view = shift(*middle_m) @ similarity(0, self.span_m / FRAME_PX) @ shift(-FRAME_PX / 2, -FRAME_PX / 2)
-                self.grades[row, column] = grade(self.plane.render(view, (FRAME_PX, FRAME_PX), Clock()))
+                self.grades[row, column] = grade_at(self.plane, middle_m, self.span_m)
             yield
 
 
 def plan_surveys(reference: ReferenceMap, span_m: float | None) -> list[Survey]:
     boxes = [plane.box_m(plane.zone_px) for plane in reference.planes]
-    spans_m = [span_m or min(256, max(plane.sheet.size) / 2) * plane.gsd_m for plane in reference.planes]
+    spans_m = [span_m or min(USUAL_SPAN_PX, max(plane.sheet.size) / 2) * plane.gsd_m for plane in reference.planes]
     wanted = sum(np.prod((box[1] - box[0]) / (span / 2)) for box, span in zip(boxes, spans_m, strict=True))
     thinning, surveys = max(1.0, math.sqrt(wanted / MAX_CELLS)), []
     for plane, box, span in zip(reference.planes, boxes, spans_m, strict=True):
@@ -58,6 +58,11 @@ def plan_surveys(reference: ReferenceMap, span_m: float | None) -> list[Survey]:
         shape = np.ceil((box[1] - box[0]) / step_m).astype(int)[::-1]
         surveys.append(Survey(plane, box, step_m, span, np.full(shape, GAP)))
     return surveys
+
+
+def grade_at(plane: Plane, middle_m: Array, span_m: float) -> int:
+    view = shift(*middle_m) @ similarity(0, span_m / FRAME_PX) @ shift(-FRAME_PX / 2, -FRAME_PX / 2)
+    return grade(plane.render(view, (FRAME_PX, FRAME_PX), Clock()))
 
 
 def grade(picture: Picture) -> int:

@@ -1,0 +1,1 @@
+"""A flight's report: one HTML page that needs nothing else."""

@@ -1,0 +1,60 @@
+"""What a report says of how the flight was set up, and of what was learnt in it: a name and a value for each row."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+
+from navmatch.core.types import Array
+from navmatch.flight.pending import path_of
+from navmatch.flight.session import Session
+from navmatch.io.telemetry import Telemetry
+from navmatch.locate.footprint import Footprint
+from navmatch.maps.plane import Plane
+from navmatch.metrics.review import Review
+
+Facts = list[tuple[str, str]]
+
+
+def facts(review: Review, rows: Array, plane: Plane, footprint: Footprint | None, origin_s: float) -> Facts:
+    """Files go by their names alone, since a report is passed around."""
+    session = review.session
+    listed = [("Frames", f"{len(rows):,}")]
+    if session.footage:
+        listed.append(("Frame size", "{} x {} px".format(*session.footage.size)))
+    if session.skipped:
+        listed.append(("Frames skipped to keep to real time", f"{session.skipped:,}"))
+    if origin_s:
+        listed.append(("Times on this page count from", f"{origin_s:.3f} s"))
+    listed += [("Map", Path(session.locator.reference.path).name), ("Map resolution", f"{plane.gsd_m:.2g} m a pixel")]
+    listed += [("Damage to the map", line) for line in getattr(session.locator.reference, "damage", ())]
+    listed += _camera_facts(session, rows, plane, footprint)
+    if isinstance(session.telemetry, Telemetry):
+        listed.append(("Telemetry", path_of(session.telemetry).name))
+        listed.append(("Its clock less the frames'", f"{session.clock_offset_s:.2f} s"))
+        listed += [("Note on the telemetry", note) for note in session.telemetry.notes + session.telemetry.warnings]
+    listed.append(("Median time for a frame", f"{np.median(rows['time_ms']):.0f} ms"))
+    listed.append(("Longest time for a frame", f"{rows['time_ms'].max():.0f} ms"))
+    return listed
+
+
+def _camera_facts(session: Session, rows: Array, plane: Plane, footprint: Footprint | None) -> Facts:
+    camera = session.locator.camera
+    if camera is None:
+        return [("Camera", "Unknown, so positions are of the ground at the frame's centre")]
+    hfov_deg = 2 * math.degrees(math.atan(camera.size[0] / 2 / camera.matrix[0, 0]))
+    listed = [("Camera", "A fisheye")] if camera.fisheye else [("Horizontal field of view", f"{hfov_deg:.0f}°")]
+    if footprint is None:
+        return listed
+    listed.append(("Usual tilt from straight down", f"{footprint.tilt_deg:.0f}°"))
+    heights_m = rows["height_m"][rows["height_m"] > 0]
+    if heights_m.size:
+        height_m = float(np.median(heights_m))
+        listed.append(("Usual height", f"{height_m:.0f} m"))
+        listed.append(("A frame's side at that height", f"{height_m * footprint.span / plane.gsd_m:.0f} map pixels"))
+    return listed
+
+
+def learnt_facts(session: Session) -> list[tuple[str, str, str]]:
+    """A name, a value and its one sigma."""
+    return []
