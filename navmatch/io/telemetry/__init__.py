@@ -9,17 +9,25 @@ from pathlib import Path
 import numpy as np
 
 from navmatch.core.errors import InputError
+from navmatch.io.bags import is_bag
 from navmatch.io.telemetry.columns import GIMBAL
+from navmatch.io.telemetry.dataflash import read_dataflash
 from navmatch.io.telemetry.recording import Telemetry
+from navmatch.io.telemetry.ros import read_bag
 from navmatch.io.telemetry.series import Series
 from navmatch.io.telemetry.subtitles import read_subtitles
 from navmatch.io.telemetry.table import read_telemetry_table
+from navmatch.io.telemetry.tlog import read_tlog
+from navmatch.io.telemetry.ulog import read_ulog
 
 __all__ = ["Series", "Telemetry", "read_telemetry"]
 
 Reader = Callable[[Path, tuple[float, float] | None], Telemetry]
 READERS: dict[str, Reader] = {
     ".srt": read_subtitles,
+    ".bin": read_dataflash,
+    ".tlog": read_tlog,
+    ".ulg": read_ulog,
 }
 
 log = logging.getLogger(__name__)
@@ -31,7 +39,7 @@ def read_telemetry(path: str | PathLike[str], near_lat_lon: tuple[float, float] 
     `near_lat_lon` is roughly where the flight was. It settles which number is the latitude where a file does not say.
     """
     path = Path(path)
-    reader = READERS.get(path.suffix.lower(), read_telemetry_table)
+    reader = read_bag if is_bag(path) else READERS.get(path.suffix.lower(), read_telemetry_table)
     with np.errstate(all="ignore"):  # damaged numbers overflow, and are then left out
         telemetry = _without_idle_gimbal(reader(path, near_lat_lon))
     if not telemetry.columns:
@@ -39,7 +47,7 @@ def read_telemetry(path: str | PathLike[str], near_lat_lon: tuple[float, float] 
         raise InputError(f"{path}: holds no heading, attitude, height or position{why}")
     for warning in telemetry.warnings:
         log.warning("%s: %s", path, warning)
-    return telemetry
+    return replace(telemetry, path=path)
 
 
 def _without_idle_gimbal(telemetry: Telemetry) -> Telemetry:

@@ -40,3 +40,4 @@ COLUMNS = {
 }
 GIMBAL = ("gimbal_yaw", "gimbal_pitch", "gimbal_roll")
 TIME_LIMIT_S = 1e11
+UNIX_TIMES_S = (946_684_800, 4_102_444_800)  # the years 2000 to 2100

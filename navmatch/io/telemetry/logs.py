@@ -2,16 +2,61 @@
 
 from bisect import bisect_right
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from navmatch.core.types import Array
-from navmatch.io.telemetry.columns import TIME_LIMIT_S
+from navmatch.io.telemetry.columns import TIME_LIMIT_S, UNIX_TIMES_S
 from navmatch.io.telemetry.series import Series, measured
 
-FIX_3D = 3  # MAVLink, ArduPilot and PX4 all number a receiver's states so
+DOWNWARD = 25  # MAVLink's ROTATION_PITCH_270, which ArduPilot and PX4 use too
+MAVLINK_RECEIVER = 14  # ArduPilot's GPS type for positions that a computer sends, such as navmatch's own
+RECEIVER_TYPES = {"GPS_TYPE": 0, "GPS1_TYPE": 0, "GPS_TYPE2": 1, "GPS2_TYPE": 1}  # its parameters, and whose they are
 STRAY_S = 600.0  # a first or last message this far from the next has a damaged time
 MAX_RANGE_TILT_DEG = 30.0
+
+
+@dataclass(frozen=True)
+class Messages:
+    """Those of one kind, with an array for each field. A field that this firmware lacks reads as NaN."""
+
+    times_s: Array = field(default_factory=lambda: np.empty(0))
+    fields: Mapping[str, Array] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.times_s)
+
+    def __getitem__(self, name: str) -> Array:
+        return self.fields[name].astype(float) if name in self.fields else np.full(len(self), np.nan)
+
+    def where(self, kept: Array) -> "Messages":
+        return Messages(self.times_s[kept], {name: values[kept] for name, values in self.fields.items()})
+
+    def first_instance(self, name: str) -> "Messages":
+        """Of several instruments that the field `name` tells apart, the one with the lowest number."""
+        return self.where(self[name] == self[name].min()) if name in self.fields and len(self) else self
+
+    @property
+    def quaternions(self) -> Array:
+        """N x 4: w, x, y, z. A ULog has a field for each."""
+        if "q" in self.fields:
+            return self["q"]
+        return np.column_stack([self[f"q[{index}]"] for index in range(4)])
+
+
+def has_fix(state: Array) -> Array:
+    """MAVLink, ArduPilot and PX4 number a receiver's states alike: 3 is a 3D fix and 6 the best of RTK."""
+    return (state >= 3) & (state <= 6)
+
+
+def best_receiver(fixes: Mapping[int, Messages], parameters: Mapping[str, float], warnings: list[str]) -> int:
+    """The number of the ArduPilot receiver with the most fixes, where a real one comes before one fed over MAVLink."""
+    fed = {number for name, number in RECEIVER_TYPES.items() if parameters.get(name) == MAVLINK_RECEIVER}
+    best = max(fixes, key=lambda number: (len(fixes[number]) > 0 and number not in fed, len(fixes[number])))
+    if best in fed and len(fixes[best]):
+        warnings.append("its only positions were sent to the autopilot over MAVLink, so they may be no receiver's")
+    return best
 
 
 def in_order(times_s: Array) -> Array:
@@ -38,10 +83,9 @@ def _longest_rise(values: list[float]) -> list[int]:
     return chain[::-1]
 
 
-def stream(times_s: Array, where: Array | None = None, **columns: Array) -> dict[str, Series]:
-    """One kind of message as columns. `where` marks the messages to believe."""
-    indices = np.arange(len(times_s)) if where is None else np.flatnonzero(where)
-    indices = indices[in_order(times_s[indices])]
+def stream(times_s: Array, **columns: Array) -> dict[str, Series]:
+    """One kind of message as columns, without the messages whose times are damaged."""
+    indices = in_order(times_s)
     if len(indices) > 2 and times_s[indices[-1]] - times_s[indices[-2]] > STRAY_S:
         indices = indices[:-1]
     if len(indices) > 2 and times_s[indices[1]] - times_s[indices[0]] > STRAY_S:
@@ -71,24 +115,29 @@ def column_at(columns: Mapping[str, Series], name: str, times_s: Array) -> Array
     return columns[name].at_times(times_s) if name in columns else np.full(len(times_s), np.nan)
 
 
-def ranged_height(times_s: Array, range_m: Array, where: Array, attitude: Mapping[str, Series]) -> dict[str, Series]:
+def ranged_height(times_s: Array, range_m: Array, attitude: Mapping[str, Series]) -> dict[str, Series]:
     """The height above the ground, from a rangefinder that points down from the airframe."""
     pitch, roll = (np.radians(column_at(attitude, name, times_s)) for name in ("pitch", "roll"))
     upright = np.cos(pitch) * np.cos(roll)
-    return stream(times_s, where & (upright > np.cos(np.radians(MAX_RANGE_TILT_DEG))), height=range_m * upright)
+    return stream(times_s, height=np.where(upright > np.cos(np.radians(MAX_RANGE_TILT_DEG)), range_m * upright, np.nan))
 
 
-def gimbal_status(
-    times_s: Array, quaternions: Array, flags: Array, attitude: Mapping[str, Series]
-) -> dict[str, Series]:
+def within_range(ranges: Messages) -> Messages:
+    """Of MAVLink's or PX4's rangefinder messages, those with an echo. One with none gives a limit of its range."""
+    distance = ranges["current_distance"]
+    return ranges.where((distance > ranges["min_distance"]) & (distance < ranges["max_distance"]))
+
+
+def gimbal_status(status: Messages, flags: Array, attitude: Mapping[str, Series]) -> dict[str, Series]:
     """MAVLink's GIMBAL_DEVICE_ATTITUDE_STATUS, whose yaw is from north or from the nose, as its flags say."""
     yaw_lock, in_vehicle_frame, in_earth_frame = ((flags.astype(int) & bit) != 0 for bit in (16, 32, 64))
     from_north = in_earth_frame | (yaw_lock & ~in_vehicle_frame)
-    yaw_deg, pitch_deg, roll_deg = euler_deg(quaternions)
-    yaw_deg = np.where(from_north, yaw_deg, yaw_deg + column_at(attitude, "heading", times_s)) % 360
-    return stream(times_s, gimbal_yaw=yaw_deg, gimbal_pitch=pitch_deg, gimbal_roll=roll_deg)
+    yaw_deg, pitch_deg, roll_deg = euler_deg(status.quaternions)
+    yaw_deg = np.where(from_north, yaw_deg, yaw_deg + column_at(attitude, "heading", status.times_s))
+    return stream(status.times_s, gimbal_yaw=yaw_deg % 360, gimbal_pitch=pitch_deg, gimbal_roll=roll_deg)
 
 
-def typical(values: Array) -> float | None:
-    finite = values[np.isfinite(values)]
-    return float(np.median(finite)) if len(finite) else None
+def utc_offset_s(unix_times_s: Array, times_s: Array) -> float | None:
+    """Unix time less a log's, from the messages that carry a date."""
+    dated = (unix_times_s > UNIX_TIMES_S[0]) & (unix_times_s < UNIX_TIMES_S[1]) & np.isfinite(times_s)
+    return float(np.median((unix_times_s - times_s)[dated])) if dated.any() else None

@@ -7,13 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from navmatch.core.errors import InputError
 from navmatch.core.geo import WGS84
 from navmatch.core.gnss import Gnss
 from navmatch.core.priors import Prior, gimbal_prior
 from navmatch.core.types import Array
 from navmatch.io.telemetry.columns import COLUMNS, GIMBAL
-from navmatch.io.telemetry.series import MAX_GAP_S, Series
+from navmatch.io.telemetry.series import Series
 
 GIMBAL_FLIP_DEG = 10.0
 COURSE_OVER_S = 1.0
@@ -31,6 +30,7 @@ class Telemetry:
     shares_video_clock: bool = False
     notes: tuple[str, ...] = ()  # what was converted or settled in reading
     warnings: tuple[str, ...] = ()  # what could not be used
+    path: Path | None = None
 
     @cached_property
     def times_s(self) -> Array:
@@ -42,17 +42,13 @@ class Telemetry:
     def has_position(self) -> bool:
         return "lat" in self.columns
 
+    @property
+    def is_gimballed(self) -> bool:
+        return any(name in self.columns for name in GIMBAL)
+
     def values_at(self, time_s: float) -> dict[str, float]:
         """By column; a value with no sample near is left out."""
         values = {name: self._at(name, time_s) for name in self.columns}
-        return {name: value for name, value in values.items() if value is not None}
-
-    def at(self, time_s: float) -> dict[str, float]:
-        prior = self.prior_at(time_s)
-        names = "heading_deg", "pitch_deg", "roll_deg", "height_m", "above_takeoff_m", "gsd_m"
-        values = {name: getattr(prior, name) for name in names} | {n: self._at(n, time_s) for n in ("lat", "lon")}
-        if values["heading_deg"] is not None:
-            values["heading_deg"] = (values["heading_deg"] + 180) % 360 - 180
         return {name: value for name, value in values.items() if value is not None}
 
     def prior_at(self, time_s: float) -> Prior:
@@ -116,14 +112,6 @@ class Telemetry:
             cells = [None if value != value else value for value in row.tolist()]
             yield dict(zip(["time", *names], cells, strict=True))
 
-    def check_covers(self, path: Path, first_s: float, last_s: float) -> None:
-        start_s, end_s = self.times_s[0], self.times_s[-1]
-        if first_s < start_s - MAX_GAP_S or last_s > end_s + MAX_GAP_S:
-            raise InputError(
-                f"{path}: does not cover the frames: it runs from {start_s:.1f} to {end_s:.1f} s,"
-                f" and they from {first_s:.1f} to {last_s:.1f} s; is --clock-offset right?"
-            )
-
     def _at(self, name: str, time_s: float) -> float | None:
         if name not in self.columns:
             return None
@@ -137,7 +125,7 @@ class Telemetry:
 
     def _attitude_at(self, time_s: float) -> Prior:
         heading_deg = self._at("heading", time_s)
-        if any(name in self.columns for name in GIMBAL):  # the airframe's tilt then says nothing of the camera
+        if self.is_gimballed:  # the airframe's tilt then says nothing of the camera
             gimbal_s = self._clear_of_flips(time_s)
             yaw_deg, pitch_deg, roll_deg = (self._at(name, gimbal_s) for name in GIMBAL)
             return gimbal_prior(yaw_deg, pitch_deg, roll_deg, heading_deg)

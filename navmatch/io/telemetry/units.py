@@ -8,10 +8,10 @@ import numpy as np
 from navmatch.core.errors import InputError
 from navmatch.core.geo import offsets_m
 from navmatch.core.types import Array
+from navmatch.io.telemetry.columns import UNIX_TIMES_S
 from navmatch.io.telemetry.series import Series
 
 TIME_UNITS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
-UNIX_TIMES_S = (946_684_800, 4_102_444_800)  # the years 2000 to 2100
 TICK_STEPS_S = (0.002, 15.0)  # between the rows of a table that counts in ticks
 SURELY_SECONDS = 10.0  # a shorter step than this is in seconds, unless something shows otherwise
 MAX_STEP_S = 60.0
