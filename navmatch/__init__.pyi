@@ -29,9 +29,9 @@ from .io.telemetry import read_telemetry as read_telemetry
 from .locate.locator import Locator as Locator
 from .maps import open_map as open_map
 from .maps.terrain import open_dem as open_dem
-from .matching.registration.align import align as align
 from .metrics.review import Review as Review
 from .metrics.track import TrackScore as TrackScore
 from .plots.flight.report import write_report as write_report
+from .registration.align import align as align
 from .tracking.tracker import Tracker as Tracker
 from .tracking.tracker import TrackPoint as TrackPoint

@@ -11,7 +11,7 @@ from navmatch.io.alignments import write_alignment
 from navmatch.io.images import read_image
 from navmatch.io.output import check_writable
 from navmatch.io.pairs import pairs_in
-from navmatch.matching.registration.align import align
+from navmatch.registration.align import align
 
 MAX_PAIRS = 24
 

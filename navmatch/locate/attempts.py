@@ -1,56 +1,68 @@
-"""The order in which searches, matchers and frames are tried: the cheapest that is likely to work comes first."""
+"""The order in which matchers are tried: the cheapest that is likely to work comes first.
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from itertools import islice
+The rows of stage STATED search what the priors state. If all fail, the rows of stage WIDER run for each of
+`plan.later_searches`, in case a prior is wrong. A brief search runs the rows of stage BRIEF alone.
+"""
 
-from navmatch.core.clock import Clock
-from navmatch.core.errors import InputError
-from navmatch.locate import plan
-from navmatch.locate.sensors import Choice, Sensors
-from navmatch.maps import ReferenceMap
-from navmatch.matching import MATCHERS, Entry
-from navmatch.matching.search import Proposal, Search, TooLarge
+from dataclasses import dataclass
+from enum import Enum, auto
 
-METHODS = ("auto", *dict.fromkeys(entry.method for entry in MATCHERS))
-LATER_SEARCH_NATS = 1.0  # an answer that contradicts a prior needs more evidence
-ADVICE = "give a position prior, a smaller radius or a scale prior"
+from navmatch.verify.methods import EDGES, FULL_SIFT, LEARNED, SIFT, Method
 
 
-@dataclass(frozen=True, eq=False)
+class Stage(Enum):
+    STATED = auto()
+    WIDER = auto()
+    BRIEF = auto()
+
+
+class Kinds(Enum):
+    """The frames on which a matcher pays where the scale is known. Where it is not, all are tried."""
+
+    ALL = auto()
+    COLOUR = auto()  # keypoints do not carry over to another sensor
+    GREY = auto()  # which may be another sensor's, and share only its edges with the map
+    NONE = auto()
+
+    def include(self, in_colour: bool) -> bool:
+        return self in (Kinds.ALL, Kinds.COLOUR if in_colour else Kinds.GREY)
+
+
+@dataclass(frozen=True)
 class Attempt:
-    method: str
-    choice: Choice
-    search: Search
-    proposal: Proposal
+    stage: Stage
+    matcher: Method
+    frames: int | None  # how many of a pair's three (fused, and each alone); None for all
+    at_known_scale: Kinds
 
 
-class Attempts:
-    def __init__(self, reference: ReferenceMap, method: str, threads: int | None, exhaustive: bool) -> None:
-        if method not in METHODS:
-            raise InputError(f"unknown method '{method}'; choose {', '.join(METHODS)}")
-        self._path, self._exhaustive = reference.path, exhaustive
-        chosen = (entry for entry in MATCHERS if method in (entry.method, "auto"))
-        self._matchers = [(entry, entry.make(reference, threads)) for entry in chosen]
-
-    def __call__(self, sensors: Sensors, first: Search, clock: Clock, brief: bool) -> Iterator[Attempt]:
-        """`brief` stays within the priors, and leaves out the attempts that seldom pay."""
-        for search in (first,) if brief else (first, *plan.later_searches(first, self._exhaustive)):
-            later_nats = 0 if search is first else LATER_SEARCH_NATS
-            for rank, (entry, matcher) in enumerate(self._matchers):
-                leads = rank == 0 and search is first
-                unlikely = brief or search is not first
-                try:
-                    for choice in sensors if leads else _few(sensors, entry if rank else None, search, unlikely):
-                        for found in matcher.propose(choice.source, replace(search, hard=rank > 0), clock):
-                            found = replace(found, log_poses=found.log_poses + later_nats)
-                            yield Attempt(entry.method, choice, search, found)
-                except TooLarge as limit:
-                    if leads:
-                        raise InputError(f"{self._path}: one search covers at most {limit}; {ADVICE}") from None
-
-
-def _few(sensors: Sensors, fallback: Entry | None, search: Search, unlikely: bool) -> Iterator[Choice]:
-    if fallback and search.gsd_m is not None and not fallback.at_known_scale(sensors.in_colour, unlikely):
-        return iter(())
-    return islice(sensors.few, fallback.frames if fallback else 2)
+# fmt: off
+ATTEMPTS = {
+    #           stage         matcher    frames  at a known scale
+    "auto": (
+        Attempt(Stage.STATED, LEARNED,   None,   Kinds.ALL),
+        Attempt(Stage.STATED, EDGES,     2,      Kinds.ALL),
+        Attempt(Stage.STATED, FULL_SIFT, 1,      Kinds.COLOUR),
+        Attempt(Stage.WIDER,  LEARNED,   2,      Kinds.ALL),
+        Attempt(Stage.WIDER,  EDGES,     2,      Kinds.GREY),
+        Attempt(Stage.WIDER,  FULL_SIFT, 1,      Kinds.NONE),
+        Attempt(Stage.BRIEF,  LEARNED,   None,   Kinds.ALL),
+        Attempt(Stage.BRIEF,  EDGES,     2,      Kinds.GREY),
+        Attempt(Stage.BRIEF,  FULL_SIFT, 1,      Kinds.NONE),
+    ),
+    "dense": (
+        Attempt(Stage.STATED, LEARNED,   None,   Kinds.ALL),
+        Attempt(Stage.STATED, EDGES,     2,      Kinds.ALL),
+        Attempt(Stage.WIDER,  LEARNED,   2,      Kinds.ALL),
+        Attempt(Stage.WIDER,  EDGES,     2,      Kinds.GREY),
+        Attempt(Stage.BRIEF,  LEARNED,   None,   Kinds.ALL),
+        Attempt(Stage.BRIEF,  EDGES,     2,      Kinds.GREY),
+    ),
+    "sift": (
+        Attempt(Stage.STATED, SIFT,      None,   Kinds.ALL),
+        Attempt(Stage.WIDER,  SIFT,      2,      Kinds.ALL),
+        Attempt(Stage.BRIEF,  SIFT,      None,   Kinds.ALL),
+    ),
+}
+# fmt: on
+METHODS = tuple(ATTEMPTS)

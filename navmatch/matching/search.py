@@ -1,23 +1,19 @@
-"""What a matcher is asked, and what it answers."""
+"""The poses that a matcher is asked to try, and the place that it proposes."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
 
 import numpy as np
 
 from navmatch.core.clock import Clock
 from navmatch.core.geometry import apply, centre, corners, scale_at, shift, similarity
 from navmatch.core.types import Array, Size
-from navmatch.imagery.sources import Source
 from navmatch.maps.plane import Plane
 
-MIN_SPAN_PX = 90  # map pixels along the frame's long side, where no scale is given
-MAX_SPAN_MAPS = 2.0
-GLANCE_PX = 16_000
-STREETS = 2.55  # the regularity that is assumed where a matcher measures none
+MIN_SPAN_PX = 90  # the least that the frame's long side covers, in map pixels, where no scale is given
+MAX_SPAN_MAPS = 2.0  # the most that it covers, in lengths of the map
+GLANCE_PX = 16_000  # the widest area that is quick to read whole at a coarse resolution
 SAME_POSE_SHARE = 0.09  # of half the frame's diagonal
 
 
@@ -67,7 +63,6 @@ class Search:
     gsd_m: float | None = None
     scale_error: float = 0.0
     thorough: bool = True  # else only an answer that stands out is followed up
-    hard: bool = False  # another matcher has failed, so a quick first try would be wasted
 
     def gsd_range_m(self, area: Area, frame_size: Size) -> tuple[float, float]:
         if self.gsd_m is not None:
@@ -75,15 +70,18 @@ class Search:
         per_map_px = area.plane.gsd_m / max(frame_size)
         return MIN_SPAN_PX * per_map_px, max(MAX_SPAN_MAPS * max(area.plane.sheet.size), MIN_SPAN_PX) * per_map_px
 
-    def log_poses(self, area: Area, plane_from_frame: Array, frame_size: Size, step: float) -> float:
-        """The log of the number of poses like this one, where poses differ by `step` of the frame's long side.
+    def log_poses(self, area: Area, plane_from_frame: Array, frame_size: Size, tolerance_share: float) -> float:
+        """The log of the number of poses that a fit to `tolerance_share` of the frame's side tells apart.
 
         Every scale gets an even share of the risk, so a frame that covers much ground has few rivals in position.
         """
-        turns = 1 + math.radians(2 * self.heading_error_deg if self.heading_deg is not None else 360) / (4 * step)
+        heading_range_deg = 360 if self.heading_deg is None else 2 * self.heading_error_deg
+        headings = 1 + math.radians(heading_range_deg) / (4 * tolerance_share)
         low_m, high_m = self.gsd_range_m(area, frame_size)
-        step_m = 2 * step * max(frame_size) * scale_at(plane_from_frame, centre(frame_size))
-        return math.log(turns * (1 + math.log(high_m / low_m) / (4 * step)) * (1 + self.size_m2 / step_m**2))
+        scales = 1 + math.log(high_m / low_m) / (4 * tolerance_share)
+        step_m = 2 * tolerance_share * max(frame_size) * scale_at(plane_from_frame, centre(frame_size))
+        positions = 1 + self.size_m2 / step_m**2
+        return math.log(headings * scales * positions)
 
     @cached_property
     def size_m2(self) -> float:
@@ -96,10 +94,7 @@ class TooLarge(Exception):  # noqa: N818 (the locator tries another matcher, or 
 
 @dataclass(frozen=True, eq=False)
 class Proposal:
-    """A matcher's best place for the frame, and how strongly the images speak for it.
-
-    Evidence is in nats: minus the log of the chance that one pose at an unrelated place fits as well.
-    """
+    """One place for the frame, with the pairs of points that put it there."""
 
     area: Area
     frame_px: Array  # N x 2
@@ -107,11 +102,6 @@ class Proposal:
     unguided: int  # how many pairs, from the first on, were not chosen for agreeing with the pose
     plane_from_frame: Array  # near enough to tell inliers from outliers
     tolerance_m: float
-    evidence: float = 0.0
-    rival_evidence: float = 0.0  # of the best pose at another place
-    log_poses: float = 0.0
-    regularity: float = STREETS  # how well the frame fits at wrong shifts too: 1 for noise
-    fits_flipped: Callable[[], bool] = bool  # searches whether the frame fits the map better when it is flipped
 
 
 def same_pose(
@@ -119,16 +109,7 @@ def same_pose(
 ) -> bool:
     """Whether two poses put the frame on the same ground, also where they lie on overlapping sheets."""
     points = (corners(size) + centre(size)) / 2
-    ours, theirs = apply(plane_from_frame, points), area.plane.from_other(other_area.plane, apply(other, points))
-    return bool(np.hypot(*(ours - theirs).T).max() < slack * SAME_POSE_SHARE * np.hypot(*(ours[0] - ours[2])))
-
-
-def best_with_rival(proposals: Sequence[Proposal], size: Size) -> Proposal:
-    best, *others = sorted(proposals, key=lambda proposal: -proposal.evidence)
-    rivals = (p for p in others if not same_pose(best.area, best.plane_from_frame, p.area, p.plane_from_frame, size))
-    return replace(best, rival_evidence=next((rival.evidence for rival in rivals), 0.0))
-
-
-class Matcher(Protocol):
-    def propose(self, source: Source, search: Search, clock: Clock) -> Iterator[Proposal]:
-        """Proposals, cheapest first. The caller stops at the first that passes the integrity check."""
+    ours = apply(plane_from_frame, points)
+    theirs = area.plane.from_other(other_area.plane, apply(other, points))
+    half_diagonal_m = math.dist(ours[0], ours[2])
+    return bool(np.hypot(*(ours - theirs).T).max() < slack * SAME_POSE_SHARE * half_diagonal_m)

@@ -9,8 +9,8 @@ from navmatch.core.clock import Clock, OutOfTime
 from navmatch.core.geometry import apply, centre, jacobian, turn_and_scale
 from navmatch.core.types import Array
 from navmatch.imagery.sources import Source
-from navmatch.matching.registration.register import register
 from navmatch.pose.level import Levelled, Levelling
+from navmatch.registration.register import register
 
 TURN_ERROR_DEG, SCALE_ERROR = 11.0, 0.1
 

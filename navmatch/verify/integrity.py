@@ -1,74 +1,112 @@
-"""Whether to believe a proposal. This is the only check, whichever matcher made it."""
+"""The integrity check: the one place where measurements become a verdict, whichever matcher made them."""
 
-import numpy as np
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Generic
 
-from navmatch.core.geometry import centre, corners, jacobian
+from navmatch.core.clock import Clock
+from navmatch.core.geometry import centre, scale_at
 from navmatch.core.results import NoFix, Reason
 from navmatch.core.types import Size
+from navmatch.imagery.sources import Source, flipped
 from navmatch.matching.fit import Fit, fit
-from navmatch.matching.search import Proposal
-
-REQUIRED_NATS = 5.0  # beyond those that pay for the size of the search
-RIVAL_NATS, RIVAL_LEAD_NATS = 1.0, 3.0
-RIVAL_SHARE = 0.6
-MIRROR_NATS_PER_REGULARITY, PLAIN_REGULARITY, MOST_MIRROR_NATS = 6.0, 1.2, 10.5
-MIN_INLIERS = 8
-MIN_SPREAD = 0.04  # the deviation of the inliers across their narrow way, as a share of the frame's side
-MAX_SIGMA = 0.025  # of the centre, as a share of the frame's side
-MAX_STRETCH = 1.6  # of one axis against the other
-MAX_DEPTH_RATIO = 3.0  # between the frame's corners
+from navmatch.matching.matcher import M, Matcher, Shortlist
+from navmatch.matching.search import Proposal, Search, same_pose
+from navmatch.verify.evidence import Evidence
+from navmatch.verify.settings import VERIFY
+from navmatch.verify.shape import is_plausible, is_supported
+from navmatch.verify.weighing import Hypothesis, Weighing
 
 NOT_ON_MAP = NoFix(Reason.NOT_ON_MAP, "No place on the searched part of the map fits the frame well enough.")
 NO_TEXTURE = NoFix(Reason.NO_TEXTURE, "The frame shows too little texture: water, cloud, darkness or a covered lens.")
+REPEATED = NoFix(Reason.AMBIGUOUS, "More than one place on the map fits the frame; a position prior can decide.")
 AMBIGUOUS = NoFix(Reason.AMBIGUOUS, "Two places on the map fit about equally well; a position prior can decide.")
 NARROW = NoFix(Reason.AMBIGUOUS, "Too small or narrow a part of the frame fits the map to place its centre.")
 MIRRORED = NoFix(Reason.IMPLAUSIBLE, "The frame fits the map better when it is flipped; is the camera mirrored?")
 IMPLAUSIBLE = NoFix(
     Reason.IMPLAUSIBLE, "The best fit is mirrored, collapsed or too steep for a camera that looks down."
 )
+FINAL = REPEATED, MIRRORED  # after these, another frame or matcher could only pick one of two answers by chance
 
 
-def margin(proposal: Proposal) -> float:
-    """The nats by which the evidence passes what a search of its size could turn up by chance."""
-    return proposal.evidence - proposal.log_poses - REQUIRED_NATS
+@dataclass(frozen=True, eq=False)
+class Verified:
+    proposal: Proposal
+    fit: Fit
+    margin_nats: float  # by which its evidence passed the threshold
 
 
-def judge(proposal: Proposal, size: Size) -> Fit | NoFix:
-    if margin(proposal) <= 0 or len(proposal.frame_px) < MIN_INLIERS:
-        return NOT_ON_MAP
-    if _might_be_mirrored(proposal) and proposal.fits_flipped():
-        return MIRRORED
-    lead, rival = proposal.evidence - proposal.rival_evidence, proposal.rival_evidence
-    if lead < RIVAL_LEAD_NATS or (is_repeated(proposal) and rival > RIVAL_SHARE * proposal.evidence):
+@dataclass(frozen=True, eq=False)
+class Verifier(Generic[M]):
+    """A matcher, with what its measurements are worth."""
+
+    matcher: Matcher[M]
+    evidence: Evidence[M]
+
+    def verdicts(self, source: Source, search: Search, clock: Clock, past_priors: bool) -> Iterator[Verified | NoFix]:
+        """One for each of the matcher's shortlists. `past_priors` says that the search goes past what was stated."""
+        extra_nats = VERIFY.wider_search_nats if past_priors else 0.0
+        for shortlist in self.matcher.shortlists(source, search, clock):
+            yield self._verdict(shortlist, source, search, clock, extra_nats)
+
+    def _verdict(
+        self, shortlist: Shortlist[M], source: Source, search: Search, clock: Clock, extra_nats: float
+    ) -> Verified | NoFix:
+        weighing = Weighing(self.evidence, search, source.size)
+        best, *others = weighing.hypotheses(shortlist)
+        margin_nats = best.margin_nats - extra_nats
+        if margin_nats <= 0:
+            return NOT_ON_MAP
+        best = weighing.sharpened(best)
+        proposal = best.proposal
+        if len(proposal.frame_px) < VERIFY.min_inliers:
+            return NOT_ON_MAP
+        if self._might_be_mirrored(best) and self._fits_flipped(best, source, search, clock):
+            return MIRRORED
+        for other in others:
+            if (refusal := _rivalry(best, other, source.size)) is not None:
+                return refusal
+        fitted = fit(proposal.frame_px, proposal.plane_m, proposal.plane_from_frame, proposal.tolerance_m, source.size)
+        if not is_plausible(fitted.plane_from_frame, source.size):
+            return IMPLAUSIBLE
+        if not is_supported(fitted, proposal.frame_px, source.size):
+            return NARROW
+        return Verified(proposal, fitted, margin_nats)
+
+    def _might_be_mirrored(self, best: Hypothesis[M]) -> bool:
+        regularity = self.evidence.sidelobe(best.measured.measurements) - VERIFY.plain_sidelobe
+        return best.margin_nats < min(VERIFY.mirror_nats_per_sidelobe * regularity, VERIFY.max_mirror_nats)
+
+    def _fits_flipped(self, best: Hypothesis[M], source: Source, search: Search, clock: Clock) -> bool:
+        """Whether the frame, flipped either way, fits about as well anywhere in the same area."""
+        mirror = flipped(source)
+        least_score = self.evidence.scrutiny.mirror_lead * best.candidate.score
+        for mirror_search in _mirror_searches(search, best.proposal, source.size):
+            weighing = Weighing(self.evidence, mirror_search, source.size)
+            for shortlist in self.matcher.shortlists(mirror, mirror_search, clock):
+                scores_higher = any(each.in_area and each.score > least_score for each in shortlist.candidates)
+                if scores_higher and weighing.hypotheses(shortlist)[0].nats > best.nats - VERIFY.lead_nats:
+                    return True
+        return False
+
+
+def _mirror_searches(search: Search, found: Proposal, size: Size) -> list[Search]:
+    """A mirror keeps the scale. A flip of top for bottom is one of left for right, at the opposite heading."""
+    search = replace(search, areas=(found.area,), thorough=True)
+    if search.gsd_m is None:
+        search = replace(search, gsd_m=scale_at(found.plane_from_frame, centre(size)), scale_error=0.1)
+    if search.heading_deg is None:
+        return [search]
+    return [search, replace(search, heading_deg=search.heading_deg + 180)]
+
+
+def _rivalry(best: Hypothesis[Any], other: Hypothesis[Any], size: Size) -> NoFix | None:
+    ours, theirs = best.proposal, other.proposal
+    if same_pose(ours.area, ours.plane_from_frame, theirs.area, theirs.plane_from_frame, size):
+        return None
+    more_than_chance = other.margin_nats > -VERIFY.chance_nats
+    if more_than_chance and other.nats > VERIFY.rival_share * best.nats:
+        return REPEATED
+    if best.nats - other.nats < VERIFY.lead_nats:
         return AMBIGUOUS
-    fitted = fit(proposal.frame_px, proposal.plane_m, proposal.plane_from_frame, proposal.tolerance_m, size)
-    if not _plausible(fitted, size):
-        return IMPLAUSIBLE
-    return fitted if _supported(proposal, fitted, size) else NARROW
-
-
-def _might_be_mirrored(proposal: Proposal) -> bool:
-    """Streets and rows of houses are symmetric enough to fit mirrored, though never strongly."""
-    reach = MIRROR_NATS_PER_REGULARITY * (proposal.regularity - PLAIN_REGULARITY)
-    return margin(proposal) < min(MOST_MIRROR_NATS, reach)
-
-
-def _plausible(fitted: Fit, size: Size) -> bool:
-    depths = corners(size) @ fitted.plane_from_frame[2, :2] + fitted.plane_from_frame[2, 2]
-    if not np.isfinite(fitted.plane_from_frame).all() or not 0 < depths.max() < MAX_DEPTH_RATIO * depths.min():
-        return False
-    linear = jacobian(fitted.plane_from_frame, centre(size))
-    return bool(np.linalg.det(linear) > 0 and np.linalg.cond(linear) < MAX_STRETCH)
-
-
-def _supported(proposal: Proposal, fitted: Fit, size: Size) -> bool:
-    points = proposal.frame_px[fitted.inlier]
-    if len(points) < MIN_INLIERS or np.linalg.eigvalsh(np.cov((points / size).T))[0] < MIN_SPREAD**2:
-        return False
-    area_m2 = size[0] * size[1] * np.linalg.det(jacobian(fitted.plane_from_frame, centre(size)))
-    return bool(np.linalg.eigvalsh(fitted.centre_cov_m2)[1] < MAX_SIGMA**2 * area_m2)
-
-
-def is_repeated(proposal: Proposal) -> bool:
-    """Whether the rival is more than chance would turn up in a search of this size."""
-    return proposal.rival_evidence > proposal.log_poses + RIVAL_NATS
+    return None

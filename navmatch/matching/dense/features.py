@@ -4,17 +4,19 @@ The first carries across years, haze and radar. The second needs no training, an
 sensors share with the map when they share nothing larger.
 """
 
-import math
+from pathlib import Path
 from typing import Any, Protocol
 
 import cv2
 import numpy as np
 
+from navmatch.core.geometry import similarity
 from navmatch.core.types import Array
 from navmatch.imagery.pixels import Picture, contrast_planes, magnitude, smooth
-from navmatch.models.runtime import Network, load_network
+from navmatch.models.runtime import SHIPPED, Network, load_network
 
 FINE_PX = 4
+SHIPPED_MODEL = SHIPPED / "dense.onnx"
 
 
 class Coarse(Protocol):
@@ -37,14 +39,21 @@ class Coarse(Protocol):
 
 
 class Learned:
-    cell_px, channels, power_floor, ms_per_pixel = 8, 16, 0.04, 1e-4
-    heading_step_deg, headings_per_run = 7.5, 3  # the network was trained to hold for about 10 degrees
+    """`model` is what `navmatch train --model dense` wrote. Its first layers lie beside it, for the fine stage."""
+
+    cell_px = 8
+    channels = 16
+    power_floor = 0.04
+    ms_per_pixel = 1e-4
+    heading_step_deg = 7.5
+    headings_per_run = 3  # the network was trained to hold for about 10 degrees
     scales: tuple[float, ...] = (1.0,)
 
-    def __init__(self, threads: int | None) -> None:
-        self._coarse, self._fine = (
-            load_network(name, ("dense-features",), threads) for name in ("dense", "dense.fine")
-        )
+    def __init__(self, threads: int | None, model: Path = SHIPPED_MODEL) -> None:
+        self.model = model
+        self._coarse = load_network(model, ("dense-features",), threads)
+        self._fine = load_network(model.with_suffix(".fine.onnx"), ("dense-features",), threads)
+        self.digest = f"{self._coarse.digest}-{self._fine.digest}"
         self.name = f"learned-{self._coarse.digest}"
 
     def cells(self, picture: Picture) -> Array:
@@ -58,21 +67,26 @@ class Learned:
 
 
 class Edges:
-    name, cell_px, channels, power_floor, ms_per_pixel = "edges-1", 5, 2, 0.02, 3e-5
-    heading_step_deg, headings_per_run = 3.6, 6
+    name = "edges-1"
+    cell_px = 5
+    channels = 2
+    power_floor = 0.02
+    ms_per_pixel = 3e-5
+    heading_step_deg = 3.6  # the frame's corners then move by less than a cell
+    headings_per_run = 6
     scales: tuple[float, ...] = (2**-0.05, 2**0.05)
 
     def cells(self, picture: Picture) -> Array:
         return pooled(edge_field(picture), picture, self.cell_px)
 
     def turned(self, cells: Array, turn_deg: float) -> Array:
-        cos, sin = math.cos(math.radians(2 * turn_deg)), math.sin(math.radians(2 * turn_deg))
-        return cv2.transform(cells, np.array([[cos, -sin], [sin, cos]]))
+        return cv2.transform(cells, similarity(2 * turn_deg)[:2, :2])
 
 
 def edge_field(picture: Picture) -> Array:
     """Each pixel's gradient at twice its angle, so that reversed contrast is the same; over its local strength."""
-    dx, dy = (cv2.Sobel(picture.pixels, -1, *order) for order in ((1, 0), (0, 1)))
+    dx = cv2.Sobel(picture.pixels, -1, 1, 0)
+    dy = cv2.Sobel(picture.pixels, -1, 0, 1)
     strength = magnitude(dx, dy)
     if picture.valid is None:
         inner: Any = np.float32(1)

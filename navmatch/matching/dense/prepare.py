@@ -6,8 +6,9 @@ from functools import partial
 
 from navmatch.core.clock import Clock
 from navmatch.maps import ReferenceMap
-from navmatch.matching.dense.matcher import Dense
-from navmatch.matching.dense.pyramid import FRAME_PX, level_of
+from navmatch.matching.dense.features import Learned
+from navmatch.matching.dense.pyramid import FRAME_PX, Pyramid, level_of
+from navmatch.models.runtime import matrix_product
 
 USUAL_SPANS_PX = (200.0, 1200.0)
 
@@ -16,7 +17,7 @@ def feature_jobs(
     reference: ReferenceMap, spans_px: tuple[float, float], threads: int | None
 ) -> list[Callable[[], object]]:
     """What searches need for frames whose side covers between these numbers of map pixels."""
-    pyramid, jobs = Dense(reference, threads).pyramid, []
+    pyramid, jobs = Pyramid(reference, Learned(threads), matrix_product(threads)), []
     for plane in reference.planes:
         low, high = (level_of(plane.gsd_m * span_px / FRAME_PX) for span_px in spans_px)
         blocks = [

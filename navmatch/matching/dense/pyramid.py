@@ -1,5 +1,6 @@
 """The map's coarse features at a ladder of scales, made block by block as searches need them."""
 
+import itertools
 import math
 from functools import partial
 from typing import NamedTuple
@@ -13,17 +14,19 @@ from navmatch.core.types import Array
 from navmatch.maps import ReferenceMap
 from navmatch.maps.plane import Plane
 from navmatch.matching.dense.features import Coarse
+from navmatch.matching.dense.settings import DENSE
 from navmatch.matching.dense.spectra import STEP, TEMPLATE, TILE, tile_spectrum
 from navmatch.matching.search import Area, TooLarge
 from navmatch.models.runtime import Product
 
+# Stored libraries depend on these.
 LEVELS_PER_OCTAVE = 5
 FRAME_PX = 147  # the side of a square frame, at the level that suits it
-CONTEXT_CELLS = 3
+CONTEXT_CELLS = 3  # around a block, for the features to see
 OVERHANG_CELLS = 4  # how far the frame's centre may lie past the map's edge
 LEAD = TEMPLATE // 2  # cells from a template's top left to the frame's centre
 BYTE_SCALE = 127
-MAX_TILES = 12_000
+
 SEARCH_LIMIT = "about 100,000 frames' worth of ground, summed over the scales searched"
 
 
@@ -47,7 +50,9 @@ class Pyramid:
     """Cell (x, y) of a level lies at (x, y) * cell_m(level) on the plane. Blocks are STEP cells a side."""
 
     def __init__(self, reference: ReferenceMap, feature: Coarse, product: Product) -> None:
-        self._reference, self.feature, self.product = reference, feature, product
+        self._reference = reference
+        self.feature = feature
+        self.product = product
 
     def cell_m(self, level: int) -> float:
         return level_gsd_m(level) * self.feature.cell_px
@@ -55,10 +60,12 @@ class Pyramid:
     def tiles(self, area: Area, level: int) -> list[Tile]:
         """One tile around a small radius; else those of the fixed grid that lie near data."""
         cell_m = self.cell_m(level)
-        if area.centre_m is not None and (slack := STEP // 2 - math.ceil(area.radius_m / cell_m) - 2) >= 0:
-            x, y = (_in_few_blocks(round(middle_m / cell_m) - STEP // 2, slack) for middle_m in area.centre_m.tolist())
-            return [Tile(level, (x, y), on_grid=False)]
-        indices = _indices(area.data_boxes_m / cell_m + np.array([[0], [2 * OVERHANG_CELLS]]), MAX_TILES)
+        if area.centre_m is not None:
+            slack = STEP // 2 - math.ceil(area.radius_m / cell_m) - 2
+            if slack >= 0:
+                x, y = (round(middle_m / cell_m) - STEP // 2 for middle_m in area.centre_m.tolist())
+                return [Tile(level, (_in_few_blocks(x, slack), _in_few_blocks(y, slack)), on_grid=False)]
+        indices = _indices(area.data_boxes_m / cell_m + np.array([[0], [2 * OVERHANG_CELLS]]), DENSE.max_tiles)
         return [Tile(level, (i * STEP - OVERHANG_CELLS, j * STEP - OVERHANG_CELLS)) for i, j in indices]
 
     def blocks(self, plane: Plane, level: int) -> list[tuple[int, int]]:
@@ -97,7 +104,8 @@ class Pyramid:
         return self._reference.features(plane, (self.feature.name, level, *index), make, clock, keep=True)
 
     def _make_block(self, plane: Plane, level: int, index: tuple[int, int], clock: Clock) -> Array:
-        first, cell_px = np.array(index) * STEP, self.feature.cell_px
+        first = np.array(index) * STEP
+        cell_px = self.feature.cell_px
         on_map = plane.sheet_box_m / self.cell_m(level)
         map_low, map_high = np.floor(on_map[0] + 1e-6).astype(int), np.ceil(on_map[1]).astype(int)
         low, high = np.maximum(first, map_low), np.minimum(first + STEP, map_high)
@@ -107,8 +115,10 @@ class Pyramid:
         if picture.is_empty:
             return np.empty(0, np.int8)
         clock.check(self.feature.ms_per_pixel * picture.pixels.size)
-        (left, top), (width, height), (x, y) = low - view_low, high - low, low - first
-        cells = self.feature.cells(picture)[top:, left:][:height, :width]
+        left, top = low - view_low
+        right, bottom = high - view_low
+        cells = self.feature.cells(picture)[top:bottom, left:right]
+        x, y = low - first
         return np.pad(np.rint(cells * BYTE_SCALE).astype(np.int8), [(y, 0), (x, 0), (0, 0)])
 
 
@@ -123,7 +133,7 @@ def _indices(boxes_cells: Array, limit: float) -> list[tuple[int, int]]:
     spans = np.floor(boxes_cells / STEP + 1e-6).astype(int)
     if (spans[:, 1] - spans[:, 0] + 1).prod(axis=1).max(initial=0) > limit:
         raise TooLarge(SEARCH_LIMIT)
-    found = {
-        (j, i) for low, high in spans.tolist() for j in range(low[1], high[1] + 1) for i in range(low[0], high[0] + 1)
-    }
+    found: set[tuple[int, int]] = set()
+    for (left, top), (right, bottom) in spans.tolist():
+        found.update(itertools.product(range(top, bottom + 1), range(left, right + 1)))
     return [(i, j) for j, i in sorted(found)]

@@ -9,22 +9,19 @@ from navmatch.core.clock import Clock
 from navmatch.core.geometry import apply, centre, scale_at, shift, similarity, zoom
 from navmatch.core.types import Array, Size
 from navmatch.imagery.pixels import Picture
-from navmatch.matching.dense.evidence import EDGE_REACH, Signs, block_peak, edge_signs, nats
 from navmatch.matching.dense.features import FINE_PX, Learned, edge_field, pooled
+from navmatch.matching.dense.measurements import EDGE_REACH, Correlations, block_peak, edge_peak_and_sidelobe
+from navmatch.matching.dense.settings import DENSE
 from navmatch.matching.fit import Equations
 from navmatch.matching.search import Area, Proposal
 from navmatch.models.runtime import Product
 
 CHANNELS = Learned.channels + 2
-EDGE_WEIGHT = 0.8
 REACH = 4  # cells that a patch may move each way
 SIDE = 2 * REACH + 1
 BLOCK = 3  # cells a side; a patch is 2 x 2 blocks, and patches overlap by half
 SHIFTS = np.mgrid[-REACH : REACH + 1, -REACH : REACH + 1][::-1].reshape(2, -1).T.astype(np.float32)
-SHARPNESS = 18.0  # turns a patch's mean correlation into a log likelihood
-WINDOWS_CELLS = (2.0, 1.3, 0.9, 0.7)
-POWER_FLOOR = 0.02
-TOLERANCE_PX = 2.5
+PATCH_CELLS = (2 * BLOCK) ** 2
 MS_PER_PIXEL = 2e-4
 
 
@@ -32,7 +29,9 @@ class Refiner:
     """The frame at one size, ready to be laid on the map at any pose."""
 
     def __init__(self, picture: Picture, frame_size: Size, learned: Learned, product: Product) -> None:
-        self._learned, self._product, self.size = learned, product, picture.size
+        self._learned = learned
+        self._product = product
+        self.size = picture.size
         self._frame_from_picture = zoom(*np.divide(frame_size, picture.size))
         cells, field = self._describe(picture)
         self._edges = pooled(field, picture, 2)
@@ -43,10 +42,10 @@ class Refiner:
         # A patch stands where its confident cells are, which matters at the frame's edge and beside a mask.
         cell_px = np.mgrid[: rows * BLOCK, : columns * BLOCK][::-1].transpose(1, 2, 0) * FINE_PX
         moments = _patches(_blocks(np.dstack([cell_px * self._power[..., None], self._power]))).reshape(-1, 3)
-        self._used = moments[:, 2] > 0.02 * (2 * BLOCK) ** 2
+        self._used = moments[:, 2] > DENSE.min_patch_power * PATCH_CELLS
         self._patches_px = moments[self._used, :2] / moments[self._used, 2:]
 
-    def refine(self, area: Area, plane_from_frame: Array, clock: Clock) -> Proposal:
+    def refine(self, area: Area, plane_from_frame: Array, clock: Clock) -> tuple[Proposal, Correlations]:
         plane_from_picture = plane_from_frame @ self._frame_from_picture
         margin_px = REACH * FINE_PX
         size = self._cells.shape[1] * FINE_PX + 2 * margin_px, len(self._cells) * FINE_PX + 2 * margin_px
@@ -54,30 +53,32 @@ class Refiner:
         view = area.plane.render(plane_from_picture @ shift(-margin_px, -margin_px), size, clock)
         ground, field = self._describe(view)
         blocks = self._correlate(ground)
-        patches = _patches(blocks).reshape(-1, SIDE**2)[self._used] / (2 * BLOCK) ** 2
+        patches = _patches(blocks).reshape(-1, SIDE**2)[self._used] / PATCH_CELLS
         warp = self._follow(patches)
         expected = (apply(warp, self._patches_px) - self._patches_px) / FINE_PX
         found, peaks = _peaks(patches, expected)
 
         power = np.einsum("yxc,yxc->yx", ground, ground)[REACH:-REACH, REACH:-REACH]
         moves = (apply(warp, self._blocks_px) - self._blocks_px) / FINE_PX
-        noise = math.sqrt((self._power * (power + POWER_FLOOR)).sum() / CHANNELS)
-        edges = edge_signs(self._edges, self._laid_over(pooled(field, view, 2), shift(margin_px, margin_px) @ warp))
-        signs = Signs(block_peak(blocks.reshape(-1, SIDE, SIDE), moves, noise), *edges)
-        return Proposal(
+        noise = math.sqrt((self._power * (power + DENSE.min_patch_power)).sum() / CHANNELS)
+        edges = self._laid_over(pooled(field, view, 2), shift(margin_px, margin_px) @ warp)
+        correlations = Correlations(
+            block_peak(blocks.reshape(-1, SIDE, SIDE), moves, noise), *edge_peak_and_sidelobe(self._edges, edges)
+        )
+        proposal = Proposal(
             area,
             frame_px=apply(self._frame_from_picture, self._patches_px[found]),
             plane_m=apply(plane_from_picture, self._patches_px[found] + peaks[found] * FINE_PX),
             unguided=int(found.sum()),
             plane_from_frame=plane_from_picture @ warp @ np.linalg.inv(self._frame_from_picture),
-            tolerance_m=TOLERANCE_PX * scale_at(plane_from_picture, centre(self.size)),
-            evidence=nats(signs),
-            regularity=signs.edge_clutter,
+            tolerance_m=DENSE.tolerance_px * scale_at(plane_from_picture, centre(self.size)),
         )
+        return proposal, correlations
 
     def _describe(self, picture: Picture) -> tuple[Array, Array]:
         field = edge_field(picture)
-        return np.dstack([self._learned.fine_cells(picture), EDGE_WEIGHT * pooled(field, picture, FINE_PX)]), field
+        edges = DENSE.edge_weight * pooled(field, picture, FINE_PX)
+        return np.dstack([self._learned.fine_cells(picture), edges]), field
 
     def _laid_over(self, edges: Array, view_from_picture: Array) -> Array:
         transform = similarity(0, 0.5) @ view_from_picture @ similarity(0, 2) @ shift(-EDGE_REACH, -EDGE_REACH)
@@ -100,19 +101,19 @@ class Refiner:
 
     def _follow(self, patches: Array) -> Array:
         """The warp that the patches agree on: each votes for the shifts that it likes near the last warp's."""
-        likelihood = np.exp(SHARPNESS * (patches - patches.max(axis=1, keepdims=True, initial=-1)))
+        likelihood = np.exp(DENSE.vote_sharpness * (patches - patches.max(axis=1, keepdims=True, initial=-1)))
         likelihood = (likelihood / likelihood.mean(axis=1, keepdims=True)).reshape(-1, SIDE, SIDE)
         steps = np.arange(-REACH, REACH + 1)
-        warp, expected = np.eye(3), np.zeros((len(patches), 2))
-        for window in WINDOWS_CELLS:
+        warp = np.eye(3)
+        expected = np.zeros((len(patches), 2))
+        for window in DENSE.vote_windows_cells:
             near = np.exp(-0.5 * ((steps - expected[:, :, None]) / window) ** 2)
             near /= near.sum(axis=2, keepdims=True) + 1e-9
             votes = (likelihood * near[:, 1, :, None] * near[:, 0, None, :]).reshape(-1, SIDE**2)
             support = votes.sum(axis=1)
             targets = self._patches_px + votes @ SHIFTS / (support[:, None] + 1e-12) * FINE_PX
-            warp = Equations(self._patches_px, targets, np.eye(3), self.size).solve(
-                support / (support + 2), 3 * window * FINE_PX
-            )
+            equations = Equations(self._patches_px, targets, np.eye(3), self.size)
+            warp = equations.solve(support / (support + 2), 3 * window * FINE_PX)
             expected = (apply(warp, self._patches_px) - self._patches_px) / FINE_PX
         return warp
 

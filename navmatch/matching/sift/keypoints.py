@@ -13,20 +13,24 @@ from navmatch.core.types import Array
 from navmatch.imagery.pixels import Picture, map_look, to_bytes
 from navmatch.maps import ReferenceMap
 from navmatch.maps.plane import Plane
+from navmatch.matching.sift.settings import SIFT
 from navmatch.models.runtime import Product
 
 # Keypoints are the columns of a float32 array, in order of size. These are its rows; row 3 is the angle.
-XY, SIZE, DESCRIPTOR = slice(0, 2), 2, slice(4, 132)
+XY = slice(0, 2)
+SIZE = 2
+DESCRIPTOR = slice(4, 132)
+
 BLOCK_PX = 512
 CONTEXT_PX = 32
-CONTRAST_THRESHOLD = 0.03
+MS_PER_PIXEL = 3.5e-4
 CHUNK = 192  # keypoints compared at once; their scores should fit in the processor's cache
 
 
 def detect(picture: Picture, angle_deg: float | None, most: int | None = None) -> Array:
     """Keypoints that all point `angle_deg` clockwise of the picture's x axis, or, for None, each its own way."""
     # Without the precise upscale, every point is a quarter of a pixel off.
-    sift = cv2.SIFT.create(contrastThreshold=CONTRAST_THRESHOLD, enable_precise_upscale=True)
+    sift = cv2.SIFT.create(contrastThreshold=SIFT.contrast_threshold, enable_precise_upscale=True)
     image = to_bytes(map_look(picture.pixels, picture.valid))
     mask = None if picture.valid is None else cv2.erode(picture.valid.view(np.uint8), np.ones((7, 7), np.uint8))
     if angle_deg is None:
@@ -61,7 +65,7 @@ def _make_block(plane: Plane, gsd_m: float, index: tuple[int, int], upright: boo
     first, on_map = np.array(index) * BLOCK_PX, plane.sheet_box_m / gsd_m
     low = np.maximum(first - CONTEXT_PX, np.floor(on_map[0] + 1e-3))
     size = np.maximum(np.minimum(first + BLOCK_PX + CONTEXT_PX, np.ceil(on_map[1] - 1e-3)) - low, 16).astype(int)
-    clock.check(4e-4 * size.prod())
+    clock.check(MS_PER_PIXEL * size.prod())
     grid_from_view = shift(*(low + 0.5))  # so that a north-up map is not resampled
     picture = plane.render(similarity(0, gsd_m) @ grid_from_view, tuple(size.tolist()), clock)
     points = detect(picture, 0.0 if upright else None)

@@ -11,11 +11,11 @@ from navmatch.core.types import Array, Size
 from navmatch.imagery.pixels import Picture
 from navmatch.imagery.sources import Source
 from navmatch.maps.picture import picture_map
-from navmatch.matching.dense.evidence import EDGE_REACH, edge_signs
 from navmatch.matching.dense.features import edge_field, pooled
-from navmatch.matching.dense.matcher import Dense
+from navmatch.matching.dense.measurements import EDGE_REACH, edge_peak_and_sidelobe
 from navmatch.matching.search import Area, Search
-from navmatch.verify.integrity import judge
+from navmatch.verify.integrity import Verified
+from navmatch.verify.methods import LEARNED, shipped_models
 
 IN_REGISTER_LEAD = 3.5  # times the correlation at wrong shifts
 GROUND_PX = 300
@@ -34,8 +34,8 @@ class Registration:
 def in_register(first: Picture, second: Picture) -> bool:
     """Whether the edges of two pictures of one size plainly coincide. False also where either shows none."""
     ours, theirs = (pooled(edge_field(picture), picture, 2) for picture in (first, second))
-    peak, clutter = edge_signs(ours, np.pad(theirs, [(EDGE_REACH, EDGE_REACH)] * 2 + [(0, 0)]))
-    return peak > IN_REGISTER_LEAD * max(clutter, 1.5)
+    peak, sidelobe = edge_peak_and_sidelobe(ours, np.pad(theirs, [(EDGE_REACH, EDGE_REACH)] * 2 + [(0, 0)]))
+    return peak > IN_REGISTER_LEAD * max(sidelobe, 1.5)
 
 
 def register(
@@ -57,8 +57,10 @@ def register(
         (Area(plane, plane.sheet_box_m),), turn_deg, turn_error_deg, _ratio(picture.size, second.size), scale_error
     )
     with clock.all_for_this_frame():
-        for proposal in Dense(reference, threads).propose(second, search, clock):
-            if fitted := judge(proposal, second.size):
+        verifier = LEARNED.verifier(reference, shipped_models(threads))
+        for verdict in verifier.verdicts(second, search, clock, past_priors=False):
+            if isinstance(verdict, Verified):
+                proposal, fitted = verdict.proposal, verdict.fit
                 return Registration(
                     first_from_plane @ fitted.plane_from_frame,
                     apply(first_from_plane, proposal.plane_m[fitted.inlier]),

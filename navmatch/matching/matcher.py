@@ -1,0 +1,57 @@
+"""What every matcher provides. It ranks poses and measures them on request, and never decides.
+
+`M` is the matcher's own record of named measurements, which its evidence model in `verify` turns into nats.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Generic, Protocol, TypeVar
+
+from navmatch.core.clock import Clock
+from navmatch.imagery.sources import Source
+from navmatch.matching.search import Proposal, Search
+
+M = TypeVar("M")
+
+
+@dataclass(frozen=True, eq=False)
+class Measured(Generic[M]):
+    """A proposal, and how well the frame and the map agree there."""
+
+    proposal: Proposal
+    measurements: M
+    tolerance_share: float  # the proposal's tolerance as a share of the frame's side, which sizes the search
+    spare_zoom: float  # how many times finer a closer look could be; 1 where the map has no more detail
+
+
+class Candidate(Protocol[M]):
+    """A pose that is worth measuring."""
+
+    @property
+    def score(self) -> float:
+        """What the search ranked it by."""
+
+    @property
+    def in_area(self) -> bool:
+        """False where it lies outside the searched area, and serves only for comparison."""
+
+    def measure(self) -> Measured[M]: ...
+
+    def measure_closer(self, first: Measured[M]) -> Measured[M] | None:
+        """Again with more pixels, to settle a doubt. None where the matcher has no closer look."""
+
+    def sharpen(self, first: Measured[M]) -> Measured[M] | None:
+        """Again from the first result, for precision. None where that would gain nothing."""
+
+
+@dataclass(frozen=True, eq=False)
+class Shortlist(Generic[M]):
+    """The best poses of one search, best first. At least one is in the area. Rivals must be on the same list."""
+
+    candidates: Sequence[Candidate[M]]
+    surfaces: int  # how many surfaces of scores, one for each heading, scale and piece of the map, they head
+
+
+class Matcher(Protocol[M]):
+    def shortlists(self, source: Source, search: Search, clock: Clock) -> Iterator[Shortlist[M]]:
+        """Cheapest first. The caller stops at the first that holds a verified place."""

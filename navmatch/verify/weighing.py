@@ -1,0 +1,84 @@
+"""Which candidates of a shortlist to measure, and what each comes to against the threshold."""
+
+from dataclasses import dataclass, replace
+from typing import Generic
+
+from navmatch.core.types import Size
+from navmatch.matching.matcher import Candidate, M, Measured, Shortlist
+from navmatch.matching.search import Proposal, Search
+from navmatch.verify.evidence import Evidence, Rank
+from navmatch.verify.settings import VERIFY
+
+
+@dataclass(frozen=True, eq=False)
+class Hypothesis(Generic[M]):
+    """A candidate that has been measured and weighed."""
+
+    candidate: Candidate[M]
+    rank: Rank
+    measured: Measured[M]
+    nats: float
+    threshold_nats: float
+    looked_twice: bool
+
+    @property
+    def margin_nats(self) -> float:
+        return self.nats - self.threshold_nats
+
+    @property
+    def proposal(self) -> Proposal:
+        return self.measured.proposal
+
+
+@dataclass(frozen=True, eq=False)
+class Weighing(Generic[M]):
+    """Weighs the candidates of one search for a frame of `size`."""
+
+    evidence: Evidence[M]
+    search: Search
+    size: Size
+
+    def hypotheses(self, shortlist: Shortlist[M]) -> list[Hypothesis[M]]:
+        """The first candidate, and those behind it that could rival it or take its place. Best first."""
+        scrutiny = self.evidence.scrutiny
+        candidates = [candidate for candidate in shortlist.candidates if candidate.in_area]
+        weighed: list[Hypothesis[M]] = []
+        for candidate in candidates[: scrutiny.max_measured]:
+            best_margin = max((each.margin_nats for each in weighed), default=0.0)
+            share = scrutiny.rival_share if best_margin > 0 else scrutiny.close_share
+            if candidate.score < share * candidates[0].score:
+                break
+            if len(weighed) >= 2 and best_margin <= -scrutiny.hopeless_nats:
+                break
+            hypothesis = self.first_look(candidate, shortlist)
+            weighed.append(hypothesis if best_margin > 0 else self.settled(hypothesis))
+        return sorted(weighed, key=lambda each: -each.nats)
+
+    def first_look(self, candidate: Candidate[M], shortlist: Shortlist[M]) -> Hypothesis[M]:
+        others = [other.score for other in shortlist.candidates if other is not candidate]
+        rank = Rank(candidate.score, others, shortlist.surfaces)
+        measured = candidate.measure()
+        proposal = measured.proposal
+        log_poses = self.search.log_poses(proposal.area, proposal.plane_from_frame, self.size, measured.tolerance_share)
+        threshold_nats = max(log_poses, self.evidence.min_log_poses) + VERIFY.required_nats
+        nats = self.evidence.nats(measured.measurements, rank)
+        return Hypothesis(candidate, rank, measured, nats, threshold_nats, looked_twice=False)
+
+    def settled(self, first: Hypothesis[M]) -> Hypothesis[M]:
+        """Near the threshold, with a closer look. The more detail that adds, the farther it can lift a place."""
+        if not -VERIFY.doubtful_nats * first.measured.spare_zoom < first.margin_nats < VERIFY.doubtful_nats:
+            return first
+        closer = first.candidate.measure_closer(first.measured)
+        if closer is None:
+            return first
+        closer_nats = self.evidence.nats(closer.measurements, first.rank)
+        nats = first.nats + VERIFY.closer_look_weight * (closer_nats - first.nats)
+        measured = closer if closer_nats > first.threshold_nats else first.measured
+        return replace(first, measured=measured, nats=nats, looked_twice=True)
+
+    def sharpened(self, passed: Hypothesis[M]) -> Hypothesis[M]:
+        """With more precise points, where the matcher has them and they too would pass. The evidence stays."""
+        sharper = None if passed.looked_twice else passed.candidate.sharpen(passed.measured)
+        if sharper is None or self.evidence.nats(sharper.measurements, passed.rank) <= passed.threshold_nats:
+            return passed
+        return replace(passed, measured=sharper, looked_twice=True)
