@@ -30,7 +30,6 @@ from navmatch.matching.search import Search
 from navmatch.pose.answer import answer
 from navmatch.pose.level import Levelled, Levelling
 from navmatch.pose.priors import expected_view
-from navmatch.verify.integrity import margin
 
 DEFAULT_FUSION = "resnet34-nav"
 MAX_DIAGNOSIS_PX = 4e6  # of the map; over more, a search without one of its priors would take many seconds
@@ -218,7 +217,7 @@ class Locator:
             method=match.method,
             fusion=self._fusion if len(match.sensors) > 1 else None,
             sensors=match.sensors,
-            margin_nats=margin(match.proposal),
+            margin_nats=match.margin_nats,
             contradicted_priors=plan.contradicted(first, heading_deg, gsd_m) + fix.contradicted_priors,
             priors_from_tags=prior.from_tags,
         )
