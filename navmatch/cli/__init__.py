@@ -69,6 +69,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. An error is one line on standard error."""
     os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")  # navmatch words these errors itself
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+    os.environ.setdefault("OPENCV_VIDEOIO_V4L_SELECT_TIMEOUT", "2")  # seconds until a silent camera is opened again
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, and navmatch gives them no work
     os.environ["PROJ_NETWORK"] = "OFF"  # conda turns it on, and a map's datum would then be looked up online
     try:

@@ -1,7 +1,7 @@
 """ROS 1 and ROS 2 bags and MCAP files, through rosbags."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, TypeVar
@@ -57,7 +57,7 @@ class Bag:
     def count(self, topic: str) -> int:
         return sum(each.msgcount for each in self._connections if each.topic == topic)
 
-    def read(self, extractors: Mapping[str, Callable[[Any], Value]]) -> Iterator[tuple[str, float, Value]]:
+    def read(self, extractors: Mapping[str, Callable[[Any], Value]]) -> Generator[tuple[str, float, Value], None, None]:
         """For each message on these topics: the topic, the time, and what the topic's extractor takes from it."""
         connections = [each for each in self._connections if each.topic in extractors]
         for connection, recorded_ns, content in self._contents(connections):
