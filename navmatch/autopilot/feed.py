@@ -1,118 +1,84 @@
-"""When to tell an autopilot what, and how sure to claim to be. The protocols only put a `Report` into bytes."""
+"""Where the aircraft is at any moment, from the frames that have been tracked so far."""
 
 import math
-import threading
-from collections import Counter
-from collections.abc import Callable
+from collections import deque
 from dataclasses import dataclass
 
-from navmatch.core.clock import now_s
-from navmatch.core.priors import Prior
+import numpy as np
+
 from navmatch.tracking.points import TrackPoint
 
-STEADY_HZ = 5.0
-HOLD_S = 1.0  # a steady output goes on this long after the last fix
-MAX_DELAY_S = 0.25  # PX4 and ArduPilot drop older measurements
-RECEIVER_LAG_S = 0.2  # ArduPilot takes a receiver's position to be this old, whatever its time stamp says
-AVERAGING_S = 5.0
-UNKNOWN_TILT_DEG = 8.0
+MAX_AGE_S = 5.0  # of the newest frame; by then the camera or the tracker has stopped
+MAX_SIGMA_M = 100.0  # ArduPilot takes any larger error to be this one
+KEPT_POINTS = 16
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Report:
-    """Where the aircraft was at `time_s`, which is Unix time. `sigma_m` is of each horizontal axis."""
+    """Where the aircraft is at `time_s`, for sending at `sent_s`. Both are Unix time.
+
+    The errors are the tracker's own, with all of the map's. That part does not average away, and neither does most of
+    a receiver's; an autopilot takes both as they are stated.
+    """
 
     time_s: float
     sent_s: float
+    exposed_s: float  # of the frame that it is predicted from
     lat: float
     lon: float
-    sigma_m: float
+    sigma_m: float  # along the error ellipse's long axis
     velocity_en_m_s: tuple[float, float]
     speed_sigma_m_s: float
-    heading_deg: float
-    roll_deg: float | None
-    pitch_deg: float | None
-    height_m: float | None
-    altitude_m: float | None
-    resets: int
-
-
-def aside_m(point: TrackPoint, long_side_px: int, telemetry: Prior) -> float:
-    """With no calibration a point is the ground at the frame's centre. A usual lens spans about its own height."""
-    if point.fix is None or point.fix.camera or not point.fix.gsd_m:
-        return 0.0
-    angles = [angle for angle in (telemetry.roll_deg, telemetry.pitch_deg) if angle is not None]
-    tilt_deg = min(math.hypot(*angles, telemetry.attitude_error_deg), 80) if angles else UNKNOWN_TILT_DEG
-    return point.fix.gsd_m * long_side_px * math.tan(math.radians(tilt_deg))
+    height_m: float | None = None  # above the ground
+    altitude_m: float | None = None  # above sea level
+    receiver_rejected: bool = False
+    resets: int = 0
 
 
 class Feed:
-    """A steady feed sends the predicted state five times a second; any other sends each fix once, as it was measured.
+    """One thread gives it points, and another asks for reports."""
 
-    An autopilot takes each message's error as new, and would average the map's away. So the map's share is raised
-    until the mean of `averaging_s` of messages is still as uncertain as the map.
-    """
+    def __init__(self) -> None:
+        self.latest: TrackPoint | None = None
+        self._points: deque[tuple[float, TrackPoint]] = deque(maxlen=KEPT_POINTS)
 
-    def __init__(self, send: Callable[[Report], bool], steady: bool, averaging_s: float = AVERAGING_S) -> None:
-        self._send, self._steady, self._averaging_s = send, steady, averaging_s
-        self.counts: Counter[str] = Counter(sent=0, late=0)
-        self._latest: tuple[TrackPoint, float] | None = None
-        self._aside_m = 0.0
-        self._gap_s, self._closed = 1 / STEADY_HZ, threading.Event()
-        self._thread = threading.Thread(target=self._keep_sending, daemon=True)
-        if steady:
-            self._thread.start()
+    def give(self, point: TrackPoint, exposed_s: float) -> None:
+        self.latest = point
+        self._points.append((exposed_s, point))
 
-    def give(self, point: TrackPoint, exposed_s: float, aside_m: float = 0.0) -> None:
-        """`exposed_s` is the moment of the point's frame by `now_s`. The aircraft may be `aside_m` from the point."""
-        if point.state == "lost":
-            self._latest = None
-        if point.fix is None:
-            return
-        if self._latest:
-            self._gap_s += 0.3 * (min(exposed_s - self._latest[1], self._averaging_s) - self._gap_s)
-        self._latest, self._aside_m = (point, exposed_s), aside_m
-        if now_s() - exposed_s > (HOLD_S if self._steady else MAX_DELAY_S):
-            self.counts["late"] += 1
-        elif not self._steady:
-            self._report(point, exposed_s, 1 / max(self._gap_s, 1e-3))
-
-    def close(self) -> None:
-        self._closed.set()
-        if self._steady:
-            self._thread.join(2)
-
-    def _keep_sending(self) -> None:
-        due_s = now_s()
-        while not self._closed.wait(max(0.0, due_s - now_s())):
-            time_s = now_s()
-            due_s = max(due_s + 1 / STEADY_HZ, time_s + 0.5 / STEADY_HZ)
-            if (latest := self._latest) and time_s - latest[1] <= HOLD_S:
-                shown_s = time_s - RECEIVER_LAG_S
-                self._report(latest[0].predicted(latest[0].time_s + shown_s - latest[1]), shown_s, STEADY_HZ)
-
-    def _report(self, point: TrackPoint, time_s: float, rate_hz: float) -> None:
-        assert point.fix and point.velocity_en_m_s and point.heading_deg is not None
-        camera = point.fix.camera
-        # The autopilot has its own filter, so a single fix goes as it is; ours would be filtered twice.
-        place = point if self._steady else camera or point.fix
-        assert place.lat is not None and place.lon is not None and place.cov_en_m2
-        (east_m2, shared_m2), (_, north_m2) = place.cov_en_m2
+    def report(self, now_s: float, lag_s: float = 0.0) -> Report | None:
+        """For the moment `lag_s` ago, predicted from the frame nearest to it. None while there is no position."""
+        points = self._points.copy()
+        if not points:
+            return None
+        newest_s, newest = points[-1]
+        if newest.lat is None or now_s - newest_s > MAX_AGE_S:
+            return None
+        time_s = now_s - lag_s
+        unbroken = [(at_s, point) for at_s, point in points if point.lat is not None and point.resets == newest.resets]
+        exposed_s, nearest = min(unbroken, key=lambda each: abs(each[0] - time_s))
+        point = nearest.predicted(nearest.time_s + time_s - exposed_s)
+        if point.lat is None or point.lon is None or point.cov_en_m2 is None:
+            return None
+        if point.velocity_en_m_s is None or point.speed_sigma_m_s is None:
+            return None
+        if not np.isfinite([point.lat, point.lon, *point.velocity_en_m_s, point.speed_sigma_m_s]).all():
+            return None
+        (east_m2, shared_m2), (_, north_m2) = point.cov_en_m2
         widest_m2 = (east_m2 + north_m2) / 2 + math.hypot((east_m2 - north_m2) / 2, shared_m2)
-        repeats = max(1.0, rate_hz * self._averaging_s)
-        report = Report(
-            time_s,
-            now_s(),
-            place.lat,
-            place.lon,
-            math.sqrt(widest_m2 + self._aside_m**2 + (repeats - 1) * (point.map_error_m or 0) ** 2),
-            point.velocity_en_m_s,
-            point.speed_sigma_m_s or 0.0,
-            point.heading_deg,
-            camera.roll_deg if camera else None,
-            camera.pitch_deg if camera else None,
-            point.height_m,
-            camera.altitude_m if camera else None,
-            point.resets,
+        if not 0 < widest_m2 <= MAX_SIGMA_M**2:
+            return None
+        return Report(
+            time_s=time_s,
+            sent_s=now_s,
+            exposed_s=exposed_s,
+            lat=point.lat,
+            lon=point.lon,
+            sigma_m=math.sqrt(widest_m2),
+            velocity_en_m_s=point.velocity_en_m_s,
+            speed_sigma_m_s=point.speed_sigma_m_s,
+            height_m=point.height_m,
+            altitude_m=point.altitude_m if point.altitude_datum == "sea level" else None,
+            receiver_rejected=newest.gnss == "rejected",
+            resets=point.resets,
         )
-        self.counts["sent" if self._send(report) else "waiting for the autopilot"] += 1
