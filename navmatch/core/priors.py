@@ -122,18 +122,17 @@ def _first_with(priors: Sequence[Prior], names: Sequence[str]) -> Prior | None:
 def _in_one_frame(priors: list[Prior]) -> tuple[list[Prior], bool]:
     """The priors, and whether their angles are a gimbal's. The source of the pitch decides that.
 
-    An airframe's bank says nothing of a gimbal's, nor the reverse, so later tilts of the other kind are left out.
+    An airframe's bank says nothing of a gimbal's, so under a gimbal a later airframe's tilt is left out.
     """
     leader = _first_with(priors, ["pitch_deg"]) or _first_with(priors, ["roll_deg"])
     leader = leader or _first_with(priors, ["heading_deg"])
     if leader is None:
         return priors, any(prior.gimballed for prior in priors)
+    if not leader.gimballed:
+        return priors, False
     count = priors.index(leader) + 1
-    later = [
-        prior if prior.gimballed == leader.gimballed else replace(prior, pitch_deg=None, roll_deg=None)
-        for prior in priors[count:]
-    ]
-    return priors[:count] + later, leader.gimballed
+    later = [prior if prior.gimballed else replace(prior, pitch_deg=None, roll_deg=None) for prior in priors[count:]]
+    return priors[:count] + later, True
 
 
 def gimbal_prior(

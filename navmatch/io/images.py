@@ -44,7 +44,8 @@ def read_image(path: str | PathLike[str], with_nodata: bool = True) -> Array:
             check_size(str(path), dataset.width, dataset.height)
             image = _pixels(dataset, with_nodata)
     transposed, flip = ORIENTATIONS.get(orientation(header), (False, None))
-    image = cv2.transpose(image) if transposed else image
+    if transposed:
+        image = cv2.transpose(image)
     return image if flip is None else cv2.flip(image, flip)
 
 
@@ -80,20 +81,36 @@ def _decode(path: Path, colour: bool) -> Array:
 def _pixels(dataset: DatasetReader, with_nodata: bool) -> Array:
     bands = visible_bands(dataset)
     planes = dataset.read(bands)
-    planes = np.abs(planes) if np.iscomplexobj(planes) else planes
     if (palette := palette_of(dataset)) is not None:
-        return palette[planes[0]] if palette[planes[0], 3].min() == 0 else palette[planes[0], :3]
-    planes = planes if planes.dtype in (np.uint8, np.uint16) else planes.astype(np.float32)
-    flags = dataset.mask_flag_enums[bands[0] - 1]
-    all_valid = MaskFlags.all_valid in flags or (MaskFlags.nodata in flags and not with_nodata)
-    false_alpha = dataset.colorinterp[-1] == ColorInterp.alpha and infrared_band(dataset) == dataset.count
-    if not all_valid and not false_alpha and not (present := dataset.read_masks(bands).any(axis=0)).all():
-        if planes.dtype == np.float32:
-            planes[:, ~present] = np.nan
-        else:
-            opaque = present * planes.dtype.type(np.iinfo(planes.dtype).max)
-            planes = np.stack([*np.broadcast_to(planes, (3, *present.shape)), opaque])
+        colours = palette[planes[0]]
+        return colours if colours[..., 3].min() == 0 else np.ascontiguousarray(colours[..., :3])
+    if np.iscomplexobj(planes):  # radar
+        planes = np.abs(planes)
+    if planes.dtype not in (np.uint8, np.uint16):
+        planes = planes.astype(np.float32)
+    if _has_mask(dataset, bands[0], with_nodata):
+        planes = _without_absent(planes, dataset.read_masks(bands).any(axis=0))
     return planes[0] if len(planes) == 1 else cv2.merge(list(planes))
+
+
+def _has_mask(dataset: DatasetReader, band: int, with_nodata: bool) -> bool:
+    flags = dataset.mask_flag_enums[band - 1]
+    if MaskFlags.all_valid in flags or (MaskFlags.nodata in flags and not with_nodata):
+        return False
+    alpha_is_infrared = dataset.colorinterp[-1] == ColorInterp.alpha and infrared_band(dataset) == dataset.count
+    return not alpha_is_infrared
+
+
+def _without_absent(planes: Array, present: Array) -> Array:
+    """Floats get NaN, and whole numbers an alpha plane."""
+    if present.all():
+        return planes
+    if planes.dtype == np.float32:
+        planes[:, ~present] = np.nan
+        return planes
+    alpha = np.zeros(present.shape, planes.dtype)
+    alpha[present] = np.iinfo(planes.dtype).max
+    return np.stack([*np.broadcast_to(planes, (3, *present.shape)), alpha])
 
 
 def images_in(folder: Path) -> list[Path]:

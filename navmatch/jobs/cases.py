@@ -213,10 +213,10 @@ class Case:
         given = self._given_prior(tags)
         tagged = self._tagged_prior(tags, given)
         camera = self._camera(tags, (live.shape[1], live.shape[0]))
+        if camera and given.pitch_deg is not None:
+            # That pitch is an airframe's, so the mount will be added to the tags' angles too, which have it already.
+            tagged = tagged.turned(round(camera.mount_deg[0]))
         prior = merge_priors(given, tagged)
-        if camera and "heading_deg" in prior.from_tags and not prior.gimballed:
-            # The user's pitch is an airframe's, so the mount will be added to a heading that has it already.
-            prior = replace(prior, heading_deg=((prior.heading_deg or 0) - camera.mount_deg[0]) % 360)
         if camera and not (self.setup.camera or self.setup.hfov):
             prior = replace(prior, from_tags=(*prior.from_tags, "camera"))
         if camera is None and self._needs_camera:
@@ -259,10 +259,9 @@ class Case:
 
     def _camera(self, tags: Tags, size: Size) -> Camera | None:
         """A focal length alone makes no camera: an ordinary photograph stays one, unless an option needs it."""
-        if not self.use_tags:
-            return self.setup.camera_for(size, tags.clockwise_deg)
         is_wanted = tags.prior.from_tags or self._needs_camera or self.setup.camera or self.setup.hfov
-        camera = self.setup.camera_for(size, tags.clockwise_deg, tags.camera if is_wanted else None, tags.digital_zoom)
+        tagged = tags.camera if self.use_tags and is_wanted else None
+        camera = self.setup.camera_for(size, tags.clockwise_deg, tagged, tags.digital_zoom if self.use_tags else 1.0)
         try:
             return camera.resized(size) if camera else None
         except InputError as error:

@@ -25,10 +25,11 @@ def wrong_prior(prior: Prior, search: Callable[[Prior], Fix | None]) -> NoFix | 
 
 
 def _without_each(prior: Prior) -> Iterator[tuple[str, Prior]]:
-    if prior.gsd_m or prior.height_m or prior.above_takeoff_m:
-        yield "scale", replace(prior, gsd_m=None, height_m=None, above_takeoff_m=None)
+    """The cheapest search first."""
     if prior.heading_deg is not None:
         yield "heading", replace(prior, heading_deg=None)
+    if prior.gsd_m or prior.height_m or prior.above_takeoff_m:
+        yield "scale", replace(prior, gsd_m=None, height_m=None, above_takeoff_m=None)
     if prior.lat is not None:
         yield "position", replace(prior, lat=None, lon=None, radius_m=None)
 
@@ -64,8 +65,9 @@ def _heading(prior: Prior, fix: Fix) -> str | None:
     if angle_between(found_deg, prior.heading_deg) <= prior.heading_error_deg:
         return None
     text = f"The heading prior is wrong: the frame fits the map at {found_deg:.0f} degrees, not {prior.heading_deg:g}."
-    if angle_between(found_deg, math.degrees(prior.heading_deg)) < prior.heading_error_deg:
-        return f"{text} Is it in radians?" if abs(prior.heading_deg) <= math.tau else text
+    fits_as_radians = angle_between(found_deg, math.degrees(prior.heading_deg)) < prior.heading_error_deg
+    if fits_as_radians and abs(prior.heading_deg) <= math.tau:
+        return f"{text} Is it in radians?"
     return text
 
 

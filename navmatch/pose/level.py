@@ -104,9 +104,10 @@ class Levelled(Source):
         picture = self._source.scaled(min(1.0, 1.2 / view_from_picture[0, 0]))
         rays_from_picture = self._levelling.level_from_body.T @ self._levelling.rays_from_view @ view_from_picture
         xs, ys = self._levelling.camera.maps(rays_from_picture, size)
-        (x_factor, _, x_shift), (_, y_factor, y_shift), _ = zoom(*np.divide(picture.size, self._source.size)).tolist()
-        maps = xs * x_factor + x_shift, ys * y_factor + y_shift
-        pixels = cv2.remap(picture.with_nan(), *maps, cv2.INTER_CUBIC, borderValue=math.nan)
+        picture_from_frame = zoom(*np.divide(picture.size, self._source.size)).astype(np.float32)
+        xs = xs * picture_from_frame[0, 0] + picture_from_frame[0, 2]
+        ys = ys * picture_from_frame[1, 1] + picture_from_frame[1, 2]
+        pixels = cv2.remap(picture.with_nan(), xs, ys, cv2.INTER_CUBIC, borderValue=math.nan)
         # Past the frame's edge, a lens polynomial folds back and would show the frame a second time.
         outline = np.rint(apply(np.linalg.inv(view_from_picture), self._levelling.outline_px)).astype(np.int32)
         pixels[cv2.fillPoly(np.zeros(size[::-1], np.uint8), [outline], 1) == 0] = np.nan

@@ -39,7 +39,8 @@ def test_an_airframes_bank_is_not_taken_for_a_gimbals():
     merged = merge_priors(gimbal, Prior(roll_deg=25, pitch_deg=3))
     assert (merged.gimballed, merged.pitch_deg, merged.roll_deg) == (True, pytest.approx(30), None)
     assert merge_priors(Prior(roll_deg=0), gimbal).roll_deg == 0
-    assert not merge_priors(Prior(pitch_deg=0), gimbal).gimballed
+    overruled = merge_priors(Prior(pitch_deg=5), gimbal_prior(None, -60, 0))
+    assert (overruled.gimballed, overruled.pitch_deg, overruled.roll_deg) == (False, 5, 0)
 
 
 @pytest.mark.parametrize(

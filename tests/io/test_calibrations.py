@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import cv2
 import numpy as np
 import pytest
@@ -87,6 +89,13 @@ def test_kalibrs_other_models_are_refused(tmp_path, old, new):
     (tmp_path / "c.yaml").write_text(KALIBR.replace(old, new))
     with pytest.raises(InputError, match=r"c\.yaml: its \w+_model"):
         read_camera(tmp_path / "c.yaml")
+
+
+def test_the_manuals_calibration_can_be_copied(tmp_path):
+    page = (Path(__file__).parents[2] / "docs/cameras.md").read_text("utf-8")
+    (tmp_path / "camera.yaml").write_text(page.split("```yaml")[1].split("```")[0])
+    camera = read_camera(tmp_path / "camera.yaml")
+    assert (camera.size, camera.focal_px, camera.mount_deg) == ((1920, 1080), 1400, (0, 20, 0))
 
 
 def test_a_file_may_state_its_focal_lengths_error(tmp_path):
