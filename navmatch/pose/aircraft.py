@@ -17,8 +17,9 @@ from navmatch.matching.search import Proposal
 from navmatch.pose import solve
 from navmatch.pose.attitude import tilt_errors_deg
 from navmatch.pose.budget import circular, slope_sigma, symmetric
-from navmatch.pose.explanations import Doubts, Pose, weighed_pose
+from navmatch.pose.explanations import Doubts, Pose, StatedHeight, weighed_pose
 from navmatch.pose.level import Levelling
+from navmatch.pose.priors import expected_height_m
 from navmatch.pose.solve import Observations
 
 MAX_POINTS = 400
@@ -43,9 +44,7 @@ def locate_aircraft(
         terrain = None
         observations = _observed(proposal, np.flatnonzero(fitted.inlier), levelling, origin, None)
     ground_m = float(np.median(observations.points_m[:, 2]))
-    slope = slope_sigma(observations.points_m[:, :2], modelled=terrain is not None)
-    doubts = Doubts(*tilt_errors_deg(prior), levelling.camera.focal_error, slope)
-    pose = weighed_pose(observations, _first_guess(fitted, levelling, ground_m), doubts)
+    pose = _solved(observations, _first_guess(fitted, levelling, ground_m), levelling, prior, terrain)
 
     here = moved(origin, pose.values[solve.NORTH_EAST][::-1])
     altitude_m = float(pose.values[solve.UP])
@@ -71,10 +70,23 @@ def locate_aircraft(
         error_budget=budget,
     )
     centre_lon_lat = _on_terrain(here, altitude_m, run_en, terrain, ground_m) if terrain else None
-    contradicted = pose.contradicted
+    return Aircraft(fix, pose.contradicted, centre_lon_lat, run_en)
+
+
+def _solved(
+    observations: Observations, guess: Array, levelling: Levelling, prior: Prior, terrain: Terrain | None
+) -> Pose:
+    slope = slope_sigma(observations.points_m[:, :2], modelled=terrain is not None)
+    doubts = Doubts(*tilt_errors_deg(prior), levelling.camera.focal_error, slope)
+    height = None
+    stated_m, scale_error = expected_height_m(prior, levelling, terrain)
+    if stated_m and not prior.gsd_m:  # metres a pixel say nothing of the lens
+        ground_m = float(np.median(observations.points_m[:, 2]))
+        height = StatedHeight(stated_m, math.log1p(scale_error) / 2, ground_m)  # a search's bound is about two sigma
+    pose = weighed_pose(observations, guess, doubts, height)
     if prior.pitch_deg is None and prior.roll_deg is None:
-        contradicted = tuple(name for name in contradicted if name != "attitude")
-    return Aircraft(fix, contradicted, centre_lon_lat, run_en)
+        return replace(pose, contradicted=tuple(name for name in pose.contradicted if name != "attitude"))
+    return pose
 
 
 def _over_terrain(

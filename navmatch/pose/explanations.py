@@ -20,6 +20,8 @@ LEVEL_SHARE = 0.1  # of the usual slope, on ground that counts as level
 ANY_GROUND_SHARE = 0.55  # the same for level and sloping ground together, by their chances
 WRONG_ATTITUDE_DEG = 20.0
 WRONG_FOCAL_SHARE = 0.5
+WRONG_HEIGHT_CHANCE = 0.1
+WRONG_HEIGHT_DENSITY = 0.5  # on the scale of a unit Gaussian's peak: any factor up to about ten
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,22 @@ class Doubts:
 
 
 @dataclass(frozen=True)
+class StatedHeight:
+    """It is too often wrong to move the pose. But a wrong focal length scales the height, so it tells of that."""
+
+    height_m: float
+    error: float  # one sigma, as a share
+    ground_m: float
+
+    def likelihood(self, solution: Solution) -> float:
+        found_m = max(solution.values[solve.UP] - self.ground_m, 1e-3)
+        log_ratio = math.log(found_m / self.height_m)
+        sigma = math.sqrt(self.error**2 + solution.covariance[solve.UP, solve.UP] / found_m**2)
+        if_right = math.exp(-((log_ratio / sigma) ** 2) / 2) / sigma
+        return (1 - WRONG_HEIGHT_CHANCE) * if_right + WRONG_HEIGHT_CHANCE * WRONG_HEIGHT_DENSITY
+
+
+@dataclass(frozen=True)
 class Explanation:
     source: str  # the part of the budget that it adds to
     chance: float  # before the frame is seen
@@ -64,12 +82,14 @@ class Pose:
     contradicted: tuple[str, ...]
 
 
-def weighed_pose(observations: Observations, expected: Array, doubts: Doubts) -> Pose:
+def weighed_pose(
+    observations: Observations, expected: Array, doubts: Doubts, height: StatedHeight | None = None
+) -> Pose:
     explanations = _explanations(doubts)
     # The loosest priors choose the inliers, so that every explanation is judged on the same points.
     loose = solve_pose(observations, expected, np.max([each.doubts.sigmas() for each in explanations], axis=0))
     solutions = [solve_pose(observations, expected, each.doubts.sigmas(), like=loose) for each in explanations]
-    chances = _chances(explanations, solutions)
+    chances = _chances(explanations, solutions, height)
     values = chances @ np.array([solution.values for solution in solutions])
 
     covariances = {source: np.zeros_like(loose.covariance) for source in ("match", *SOURCES)}
@@ -98,14 +118,16 @@ def _explanations(usual: Doubts) -> list[Explanation]:
     # A zoom, a crop or a video mode that the calibration does not know.
     wrong_focal = replace(any_ground, focal_share=max(usual.focal_share, WRONG_FOCAL_SHARE))
     return [
-        Explanation("relief", 0.59, level),
+        Explanation("relief", 0.597, level),
         Explanation("relief", 0.25, usual),
         Explanation("attitude", 0.15, wrong_attitude, contradicts=True),
-        Explanation("focal_length", 0.01, wrong_focal, contradicts=True),
+        Explanation("focal_length", 0.003, wrong_focal, contradicts=True),
     ]
 
 
-def _chances(explanations: list[Explanation], solutions: list[Solution]) -> Array:
+def _chances(explanations: list[Explanation], solutions: list[Solution], height: StatedHeight | None) -> Array:
     log_chances = np.log([each.chance for each in explanations]) + [each.log_evidence for each in solutions]
+    if height:
+        log_chances += np.log([height.likelihood(each) for each in solutions])
     chances = np.exp(log_chances - log_chances.max())
     return np.asarray(chances / chances.sum())

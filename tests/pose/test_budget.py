@@ -5,14 +5,14 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from navmatch.pose.budget import SLOPE, slope_sigma
-from navmatch.pose.explanations import Doubts, weighed_pose
+from navmatch.pose.explanations import Doubts, StatedHeight, weighed_pose
 from navmatch.pose.solve import Observations
 
 HEIGHT_M = 120
 DOUBTS = Doubts(pitch_deg=1.2, roll_deg=1.2, focal_share=0.05, slope=SLOPE)
 
 
-def solved(rng, pitch=40, tilt_off=(0, 0), focal=1.0, slope=(0, 0), noise_m=0.4, doubts=DOUBTS):
+def solved(rng, pitch=40, tilt_off=(0, 0), focal=1.0, slope=(0, 0), noise_m=0.4, doubts=DOUBTS, height=None):
     """The horizontal miss, and the pose, of an aircraft that heads north."""
     stated = np.column_stack([rng.uniform(-0.35, 0.35, 120), rng.uniform(-0.5, 0.5, 120), np.ones(120)])
     true_turn = Rotation.from_euler("ZYX", [0, pitch + tilt_off[0], tilt_off[1]], degrees=True)
@@ -22,7 +22,7 @@ def solved(rng, pitch=40, tilt_off=(0, 0), focal=1.0, slope=(0, 0), noise_m=0.4,
     ground_m = place_m + run * ((HEIGHT_M - place_m @ slope) / (1 + run @ slope))[:, None]
     points_m = np.column_stack([ground_m + rng.normal(0, noise_m, (120, 2)), np.zeros(120)])
     expected = np.array([*place_m + 5, 1.1 * HEIGHT_M, 2, pitch, 0, 0, 0, 0])
-    pose = weighed_pose(Observations(stated, np.array([0, 0, 1.0]), points_m, 1.5), expected, doubts)
+    pose = weighed_pose(Observations(stated, np.array([0, 0, 1.0]), points_m, 1.5), expected, doubts, height)
     return pose.values[:2] - place_m, pose
 
 
@@ -65,6 +65,14 @@ def test_a_focal_length_that_is_far_off_is_overruled_and_named(focal):
     assert pose.contradicted == ("focal_length",)
     assert squared_sigmas(miss_m, pose) < 9
     assert np.hypot(*miss_m) < 6
+
+
+def test_the_stated_height_decides_a_doubt_about_the_focal_length():
+    def contradicted(stated_m):
+        return solved(np.random.default_rng(0), 20, focal=1.5, height=StatedHeight(stated_m, 0.05, 0))[1].contradicted
+
+    assert contradicted(HEIGHT_M) == ("focal_length",)
+    assert contradicted(HEIGHT_M / 1.5) == ()
 
 
 def test_an_unknown_roll_is_measured_and_not_held_at_zero():
