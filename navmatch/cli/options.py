@@ -85,6 +85,7 @@ setup = together(
     alignment,
     click.option("--method", type=click.Choice(["auto", "sift", "dense"]), default="auto", show_default=True),
     click.option("--fusion", default="resnet34-nav", metavar="NAME", show_default=True, help="Or an .onnx file."),
+    file("--features", "Dense features from `navmatch train --model dense`; their calibration lies beside them."),
     number("--deadline-ms", 1e-3, 1e9, "MS", "Refuse by this time."),
     threads,
 )

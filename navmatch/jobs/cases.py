@@ -60,6 +60,7 @@ class Setup:
     map_error: float | None = None
     method: str = "auto"
     fusion: str = "resnet34-nav"
+    features: Path | None = None
     deadline_ms: float | None = None
     threads: int | None = None
     exhaustive: bool = False
@@ -70,7 +71,16 @@ class Setup:
 
     @property
     def files(self) -> list[Path | None]:
-        return [self.map, self.camera, self.dem, self.mask, self.detector, self.alignment, Path(self.fusion)]
+        return [
+            self.map,
+            self.camera,
+            self.dem,
+            self.mask,
+            self.detector,
+            self.alignment,
+            self.features,
+            Path(self.fusion),
+        ]
 
     def camera_for(
         self, size: Size, clockwise_deg: int = 0, fallback: Camera | None = None, digital_zoom: float = 1.0
@@ -120,6 +130,7 @@ class Setup:
             deadline_ms=self.deadline_ms,
             threads=self.threads,
             exhaustive=self.exhaustive,
+            features=self.features,
         )
 
 

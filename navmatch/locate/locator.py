@@ -71,6 +71,7 @@ class Locator:
         threads: int | None = None,
         exhaustive: bool = False,
         fused_only: bool = False,
+        features: str | PathLike[str] | None = None,
     ) -> None:
         _check_type("reference", reference, ReferenceMap, "a map from navmatch.open_map")
         _check_type("camera", camera, Camera | None, "a navmatch.Camera")
@@ -88,6 +89,7 @@ class Locator:
         self._method = method
         self._fusion = check_name(fusion)
         self._exhaustive = exhaustive
+        self._features = features
         self._order = _order(method, self._fusion, fused_only)
         self._finder = self._new_finder(method)
         self._warned: set[str] = set()
@@ -103,6 +105,7 @@ class Locator:
             threads=self.threads,
             exhaustive=self._exhaustive,
             fused_only=self._order is Order.FUSED_ONLY,
+            features=self._features,
         )
         plain.dem = None
         return plain
@@ -162,7 +165,7 @@ class Locator:
         return Levelling.under(prior, self.camera.resized(size)) if self.camera else None
 
     def _new_finder(self, method: str) -> Finder:
-        return Finder(self.reference, method, self._order, self.threads, self._exhaustive)
+        return Finder(self.reference, method, self._order, self.threads, self._exhaustive, self._features)
 
     @cached_property
     def _diagnosis_finder(self) -> Finder:

@@ -1,5 +1,6 @@
 import csv
 import json
+import shutil
 from pathlib import Path
 
 import cv2
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import navmatch
 from navmatch.cli import COMMANDS
 
 PAIR = "live.png", "ref.tif", "--ir", "ir.png"
@@ -191,3 +193,11 @@ def test_other_files_are_never_written_over(run, sample):
     run("map", "build", "tiles", "-o", "project").refused("not a library")
     run("align", "live.png", "live.png", "-o", "tiles/ref.tif").refused(".json")
     run("align", "a/1.png", "a/2.png", "b/1.png", "b/2.png", "-o", "rig.json").refused("name the folders")
+
+
+def test_features_of_ones_own_are_used_with_their_calibration(run, sample):
+    for path in (Path(navmatch.__file__).parent / "models").glob("dense.*"):
+        shutil.copy(path, path.name.replace("dense", "mine"))
+    assert run("match", *PAIR, *PRIORS, "--features", "mine.onnx").status == 0
+    Path("mine.calibration.json").unlink()
+    run("match", *PAIR, *PRIORS, "--features", "mine.onnx").refused("mine.")
