@@ -1,37 +1,52 @@
-"""`navmatch map build` and `navmatch map info`."""
+"""`navmatch map build` and `navmatch map verify`."""
 
+from contextlib import closing
 from pathlib import Path
 
 import click
 
 from navmatch.cli import options
 from navmatch.cli.common import with_progress
-from navmatch.core.clock import Clock
+from navmatch.cli.map_info import info
 from navmatch.core.errors import InputError
-from navmatch.io.output import check_picture
-from navmatch.io.records import to_json
-from navmatch.locate.survey import describe_map, plan_surveys
+from navmatch.io.rasters import public_name
 from navmatch.maps import open_map
-from navmatch.maps.build import Build
-from navmatch.maps.region import Region
+from navmatch.maps.audit import Audit
+from navmatch.maps.build import Build, terrain_share
+from navmatch.maps.download import Download
+from navmatch.maps.region import Region, read_region
+from navmatch.maps.service import Service, is_template, template_service
+from navmatch.maps.tiles import MAX_ZOOM
+from navmatch.maps.web import Client
+from navmatch.maps.wmts import is_wmts, wmts_service
 from navmatch.matching.dense.prepare import USUAL_SPANS_PX, feature_jobs
-from navmatch.matching.search import Area
 
 CACHE_MB = 160
 
 
 @click.group("map", epilog="Example: navmatch map build tiles/ -o county")
 def command() -> None:
-    """Build an onboard map library, or describe a map."""
+    """Build an onboard map library, check one, or describe a map."""
 
 
-@command.command(epilog="Example: navmatch map build tiles/ extra.jp2 -o county --area route.geojson --corridor 400")
-@click.argument("sources", type=options.PATH, nargs=-1, required=True)
+command.add_command(info)
+
+
+@command.command(epilog="Example: navmatch map build tiles/ extra.jp2 -o county --area mission.plan --dem srtm/")
+@click.argument("sources", nargs=-1, required=True)
 @click.option(
     "-o", "--output", type=options.PATH, metavar="LIBRARY", required=True, help="A new folder, or a library to remake."
 )
-@options.file("--area", "GeoJSON: keep its polygons, and a corridor around its lines and points.")
+@options.file("--area", "GeoJSON or a mission plan: keep its polygons, and a corridor around its lines and points.")
 @options.number("--corridor", 1, 1e6, "M", "To each side of a route.", default=500, show_default=True)
+@click.option("--near", type=options.Numbers("LAT,LON", (-90, 90), (-180, 180)), help="Keep a circle around this.")
+@options.number("--radius", 1, 1e6, "M", "Of that circle.", default=500, show_default=True)
+@options.file("--dem", "An elevation model, or a folder of them, for the library to carry.")
+@click.option("--zoom", type=click.IntRange(0, MAX_ZOOM), default=18, show_default=True, help="Of a server's tiles.")
+@click.option("--layer", metavar="NAME", help="Of a WMTS server that has several.")
+@options.number("--rate", 0.01, 1000, "N", "Requests a second, at most.", default=8, show_default=True)
+@click.option("--max-tiles", type=click.IntRange(1), default=50_000, show_default=True, help="Refuse to fetch more.")
+@click.option("--dry-run", is_flag=True, help="Count the tiles, and neither fetch nor write any.")
 @click.option(
     "--spans",
     type=options.Numbers("LEAST,MOST", (50, 1e6), (50, 1e6)),
@@ -42,68 +57,111 @@ def command() -> None:
 @click.option("--no-features", is_flag=True, help="Leave all features to be worked out when first needed.")
 @options.threads
 def build(
-    sources: tuple[Path, ...],
+    sources: tuple[str, ...],
     output: Path,
     area: Path | None,
     corridor: float,
+    near: tuple[float, float] | None,
+    radius: float,
+    dem: Path | None,
+    zoom: int,
+    layer: str | None,
+    rate: float,
+    max_tiles: int,
+    dry_run: bool,
     spans: tuple[float, float],
     no_features: bool,
     threads: int | None,
 ) -> None:
-    """Make one library of the rasters and folders in SOURCES. Run it again to resume."""
-    job = Build(sources, output, Region(area, corridor) if area else None)
-    for _ in with_progress(job.cut(), "cutting tiles", len(job.pieces)):
+    """Make one library of SOURCES: rasters, folders, a tile URL with {z}, {x} and {y}, or a WMTS address.
+
+    Run it again to resume a build, or to mend a library.
+    """
+    region = _region(area, corridor, near, radius)
+    addresses = [source for source in sources if is_template(source) or is_wmts(source)]
+    job = Build([Path(source) for source in sources if source not in addresses], output, region, dem)
+    with closing(Client(rate)) as client:
+        downloads = []
+        for address in addresses:
+            if region is None:
+                raise click.UsageError("a tile server needs --area or --near, to say which tiles to fetch")
+            downloads.append(Download(_service(address, layer, zoom, region, client), region, output, max_tiles))
+            click.echo(_count(downloads[-1], rate), err=not dry_run)
+        if dry_run:
+            return
+        with job.locked():
+            for download in downloads:
+                _fetch(download, client)
+                job.add_level(download.level())
+            for _ in with_progress(job.cut(), "cutting tiles", job.piece_count):
+                pass
+            click.echo(_prepare(job, output, None if no_features else (min(spans), max(spans)), threads))
+    for download in downloads:
+        if download.failed:
+            holes = f"{len(download.failed)} tile(s) are holes in the library; run the same command again to fill them"
+            raise InputError(f"{download.last_failure}. {holes}")
+
+
+def _region(area: Path | None, corridor_m: float, near: tuple[float, float] | None, radius_m: float) -> Region | None:
+    if area and near:
+        raise click.UsageError("give --area or --near, not both")
+    if near:
+        return Region.around(*near, radius_m)
+    return read_region(area, corridor_m) if area else None
+
+
+def _service(address: str, layer: str | None, zoom: int, region: Region, client: Client) -> Service:
+    if is_template(address):
+        return template_service(address, zoom)
+    return wmts_service(address, layer, zoom, region.start_lon_lat, client)
+
+
+def _count(download: Download, rate: float) -> str:
+    wanted = len(download.cells) - len(download.held)
+    seconds = wanted / rate
+    duration = f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.0f} minutes"
+    return f"{download.service.host}: {len(download.cells)} tile(s), {wanted} still to fetch in {duration} or more"
+
+
+def _fetch(download: Download, client: Client) -> None:
+    for _ in with_progress(download.fetch(client), "fetching tiles", len(download.cells) - len(download.held)):
         pass
-    with open_map(output, CACHE_MB) as reference:
-        jobs = [] if no_features else feature_jobs(reference, (min(spans), max(spans)), threads)
+    if missing := len(download.cells) - len(download.held):
+        counted = f"{missing} of {len(download.cells)} tile(s) are missing"
+        click.echo(f"{download.service.host}: {counted}; {download.missing_list} lists them", err=True)
+
+
+def _prepare(job: Build, library: Path, spans_px: tuple[float, float] | None, threads: int | None) -> str:
+    """Work out the features and finish the build. Returns what there is to say of the library."""
+    with open_map(library, CACHE_MB) as reference:
+        jobs = feature_jobs(reference, spans_px, threads) if spans_px else []
         for work in with_progress(jobs, "features", len(jobs)):
             work()
+        if reference.damage:
+            raise InputError(reference.damage[0])
         assert reference.store
-        job.finish(reference.store.folder)
-        tiles = sum(len(sheet.data_boxes) for sheet in reference.sheets)
-    megabytes = sum(path.stat().st_size for path in output.rglob("*") if path.is_file()) / 1e6
-    click.echo(f"{output}: {tiles} tile(s) in {len(reference.sheets)} sheet(s), {megabytes:.1f} MB")
+        job.finish(reference.store)
+        tiles = sum(sheet.file_count for sheet in reference.sheets)
+        megabytes = sum(path.stat().st_size for path in library.rglob("*") if path.is_file()) / 1e6
+        summary = f"{library}: {tiles} tile(s) in {len(reference.sheets)} sheet(s), {megabytes:.1f} MB"
+        if reference.terrain:
+            summary += f", terrain under {terrain_share(library):.0%} of it (datum: {reference.terrain.datum})"
+    return summary
 
 
-@command.command(epilog="Example: navmatch map info county --span 120 --plot county.png")
+@command.command(epilog="Example: navmatch map verify county")
 @click.argument("path", type=options.PATH, metavar="MAP")
-@options.number("--span", 0.1, 1e7, "M", "A frame's side on the ground; 256 map pixels by default.")
-@options.file("--plot", "Draw where the map can be navigated by into this picture.")
-@options.as_json
-def info(path: Path, span: float | None, plot: Path | None, as_json: bool) -> None:
-    """Give the extent, resolution and gaps of MAP, and how much of it has distinct texture."""
-    if plot:
-        check_picture(plot, [path])
-    with open_map(path, CACHE_MB) as reference:
-        surveys = plan_surveys(reference, span)
-        cells = (cell for survey in surveys for cell in survey.grade_cells())
-        for _ in with_progress(cells, "surveying", sum(survey.grades.size for survey in surveys)):
-            pass
-        facts = describe_map(reference, surveys)
-        if facts["gap_share"] == 1 and not any(
-            Area(each.plane, each.box_m).may_show_ground(Clock()) for each in surveys
-        ):
-            raise InputError(f"{path}: holds no picture: it is all nodata")
-        if plot:
-            from navmatch.plots.survey import plot_surveys
-
-            plot_surveys(plot, surveys)
-    if as_json:
-        click.echo(to_json(facts))
-        return
-    pixels = ", ".join("{} x {}".format(*sheet["size_px"]) for sheet in facts["sheets"][:4]) + ", ..." * (
-        len(facts["sheets"]) > 4
-    )
-    files = sum(sheet["files"] for sheet in facts["sheets"])
-    click.echo(f"sheets      {len(facts['sheets'])} ({pixels} px), from {files} file(s)")
-    if facts["extent_deg"]:
-        click.echo(
-            "extent      {south:.5f} to {north:.5f} north, {west:.5f} to {east:.5f} east".format(**facts["extent_deg"])
-        )
-        finest_and_coarsest = dict.fromkeys(f"{gsd_m:.3g}" for gsd_m in facts["gsd_m"])
-        click.echo(f"resolution  {' to '.join(finest_and_coarsest)} m a pixel")
-        click.echo(f"area        {facts['area_km2']:.4g} square km")
+def verify(path: Path) -> None:
+    """Read all of MAP, and name each damaged file. The exit status is 2 if there is one."""
+    with closing(Audit(path)) as audit:
+        checks = audit.checks
+        for check in with_progress(checks, "verifying", len(checks)):
+            check()
+    for fault in audit.faults:
+        click.echo(fault)
+    if audit.faults:
+        raise InputError(f"{public_name(path)}: {len(audit.faults)} fault(s) found")
+    if audit.has_digests:
+        click.echo(f"{path}: whole; {len(checks)} file(s) match their digests")
     else:
-        click.echo("extent      unknown: the map has no georeferencing")
-    click.echo(f"gaps        {facts['gap_share']:.0%} of the sheets' extent")
-    click.echo("texture     " + ", ".join(f"{share:.0%} {name}" for name, share in reversed(facts["shares"].items())))
+        click.echo(f"{public_name(path)}: all its pixels can be read; it has no digests to hold them against")

@@ -1,22 +1,17 @@
 """Between map pixels and the Earth. Ground lengths and true north come from the ellipsoid, never from map units."""
 
+import copy
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pyproj
 
+from navmatch.core.datum import Operations
 from navmatch.core.geometry import apply, shift
-from navmatch.core.types import Array
+from navmatch.core.types import Array, Size
 
 WGS84 = pyproj.Geod(ellps="WGS84")
-
-
-@lru_cache(maxsize=64)
-def _to_degrees(crs_wkt: str) -> pyproj.Transformer:
-    """Longitudes run on past 180, so that a map across the antimeridian stays in one piece."""
-    return pyproj.Transformer.from_crs(crs_wkt, "EPSG:4326", always_xy=True, force_over=True)
 
 
 def wrap_lon(lon: Any, around: float = 0.0) -> Any:
@@ -45,9 +40,20 @@ def moved(origin: Array, east_north_m: Array) -> Array:
     return np.array([lon, lat]).T.reshape(np.shape(east_north_m))
 
 
+class Placement(Protocol):
+    """How a raster's pixels lie in its CRS."""
+
+    def to_crs(self, pixels: Array) -> Array: ...
+
+    def from_crs(self, points: Array) -> Array: ...
+
+    def starting_at(self, pixel: Array) -> "Placement":
+        """The same, for the part of the raster whose first pixel this is."""
+
+
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """How a raster's pixels lie in its CRS, by GDAL's geotransform, whose origin is a pixel's corner."""
+    """A placement by GDAL's geotransform, whose origin is a pixel's corner."""
 
     crs_from_corner: Array
 
@@ -61,47 +67,33 @@ class Grid:
         return Grid(self.crs_from_corner @ shift(*pixel))
 
 
-class ControlPoints:
-    """The same by ground control points (N x 4: column, row, x, y), with the polynomial that GDAL would fit."""
-
-    def __init__(self, points: Array) -> None:
-        self.points = points
-        self._middle, self._spread = points.mean(axis=0), points.std(axis=0)
-        unit = (points - self._middle) / self._spread
-        self._degree = 2
-        if np.linalg.matrix_rank(self._terms(unit[:, :2]), 1e-3) < 6:  # too few points, or only two rows of them
-            self._degree = 1
-        self._forward = np.linalg.lstsq(self._terms(unit[:, :2]), unit[:, 2:])[0]
-        self._backward = np.linalg.lstsq(self._terms(unit[:, 2:]), unit[:, :2])[0]
-
-    def to_crs(self, pixels: Array) -> Array:
-        unit = (pixels + 0.5 - self._middle[:2]) / self._spread[:2]
-        return self._terms(unit) @ self._forward * self._spread[2:] + self._middle[2:]
-
-    def from_crs(self, points: Array) -> Array:
-        def estimate(at: Array) -> Array:
-            unit = (at - self._middle[2:]) / self._spread[2:]
-            return self._terms(unit) @ self._backward * self._spread[:2] + self._middle[:2] - 0.5
-
-        first = estimate(points)  # the two polynomials are not quite inverses, so correct for the round trip
-        return 2 * first - estimate(self.to_crs(first))
-
-    def starting_at(self, pixel: Array) -> "ControlPoints":
-        return ControlPoints(self.points - [*pixel, 0, 0])
-
-    def _terms(self, points: Array) -> Array:
-        x, y = points[..., 0], points[..., 1]
-        return np.stack([x**i * y**j for i in range(3) for j in range(3) if i + j <= self._degree], axis=-1)
-
-
 class Georeference:
-    """A raster's place on the Earth."""
+    """A raster's place on the Earth. Raises `UnknownDatumError` where its CRS does not say where that is."""
 
-    def __init__(self, crs_wkt: str, grid: Grid | ControlPoints, size: tuple[int, int]) -> None:
-        self.crs_wkt, self.grid = crs_wkt, grid
-        self.error_m = 0.0  # one sigma that the datum shift and the control points add
-        self._transformer = _to_degrees(crs_wkt)
-        self._middle_lon = float(self.lon_lat(np.array(size) / 2)[0])
+    def __init__(
+        self,
+        crs_wkt: str,
+        grid: Placement,
+        size: Size,
+        operations: Operations | None = None,
+        control_error_m: float = 0.0,
+    ) -> None:
+        self.crs_wkt = crs_wkt
+        self.grid = grid
+        self.control_error_m = control_error_m
+        middle = np.array(size) / 2
+        operation = (operations or Operations()).at(crs_wkt, *grid.to_crs(middle).tolist())
+        self._transformer = operation.transformer
+        self._middle_lon = float(self.lon_lat(middle)[0])
+        # One sigma that the datum shift and the control points add to the map's own error.
+        self.error_m = float(np.hypot(operation.error_m, control_error_m))
+
+    def window(self, origin: Array, size: Size) -> "Georeference":
+        """That of the `size` pixels from `origin` on, by the same operation and with the same error."""
+        part = copy.copy(self)
+        part.grid = self.grid.starting_at(origin)
+        part._middle_lon = float(part.lon_lat(np.array(size) / 2)[0])
+        return part
 
     def lon_lat(self, pixels: Array) -> Array:
         """Degrees for pixels of shape (..., 2). Longitudes are not wrapped."""

@@ -48,21 +48,31 @@ def url_of(path: Path) -> str | None:
     return found and f"{found[1]}://{found[2]}"
 
 
+def public_name(path: Path) -> Path:
+    """A name that is safe to print and to store: a URL loses its password and its query, where keys are."""
+    if not url_of(path):
+        return path
+    return Path(re.sub(r"(?<=:/)[^/]*@|\?.*", "", path.as_posix()))
+
+
 def open_raster(path: Path) -> DatasetReader:
     """Open a raster, with or without georeferencing. Only a URL may reach the network."""
     if not (url := url_of(path)):
         check_file(path)
         _check_local(path, path, set())
+    elif "{" in url:
+        raise InputError("a tile URL is not a map yet; fetch your area with `navmatch map build URL --area FILE`")
     try:
         with _environment(path) as gdal, warnings.catch_warnings():
             warnings.simplefilter("ignore", NotGeoreferencedWarning)
             local = [driver for driver in gdal.drivers() if driver not in REMOTE_DRIVERS]
             dataset = rasterio.open(url) if url else DatasetReader(path.absolute(), driver=local)
     except (RasterioError, UnicodeError) as error:
-        raise InputError(f"{url or path}: not an image or raster that can be read, or a damaged one") from error
+        name = url_of(public_name(path)) or path
+        raise InputError(f"{name}: not an image or raster that can be read, or a damaged one") from error
     if not dataset.count:
         dataset.close()
-        raise InputError(f"{path}: holds no bands of its own; export one of its layers as a GeoTIFF")
+        raise InputError(f"{public_name(path)}: holds no bands of its own; export one of its layers as a GeoTIFF")
     return dataset
 
 
@@ -93,7 +103,7 @@ def reading(path: Path) -> Iterator[None]:
             yield
     except RasterioError as error:
         cause = "the file is truncated or damaged, or a file that it refers to is missing"
-        raise InputError(f"{path}: its pixels cannot be decoded: {cause}") from error
+        raise InputError(f"{public_name(path)}: its pixels cannot be decoded: {cause}") from error
 
 
 def described_bands(dataset: DatasetReader) -> dict[str, int]:

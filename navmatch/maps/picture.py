@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from navmatch.core.clock import Clock
 from navmatch.core.types import Array
 from navmatch.imagery.pixels import Picture, resize
 from navmatch.maps.cache import Cache
@@ -14,7 +15,7 @@ class PictureSheet(Sheet):
         super().__init__(Path("frame"), picture.size, None, Cache(32 << 20))
         self._image = picture.with_nan()
 
-    def read(self, box: Box, shrink: int) -> Array:
+    def read(self, box: Box, shrink: int, clock: Clock) -> Array:
         left, top, right, bottom = box
         return resize(
             self._image[top * shrink : bottom * shrink, left * shrink : right * shrink], (right - left, bottom - top)

@@ -1,146 +1,212 @@
-"""A sheet that is one raster file."""
+"""A sheet that is one raster file, or one island of data in a sparse one."""
 
+import os
 import threading
-from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 from cachetools import LRUCache
-from pyproj.exceptions import ProjError
 from rasterio.enums import MaskFlags, Resampling
-from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
+from navmatch.core.clock import Clock
+from navmatch.core.datum import Operations
 from navmatch.core.errors import InputError
-from navmatch.core.geo import ControlPoints, Georeference, Grid, wrap_lon
+from navmatch.core.geo import Georeference, offsets_m
+from navmatch.core.geometry import corners, shift
 from navmatch.core.types import Array, Size
-from navmatch.imagery.pixels import grey, margins, resize
-from navmatch.io.rasters import infrared_band, open_raster, palette_of, reading, visible_bands
+from navmatch.imagery.pixels import grey, resize
+from navmatch.io.rasters import infrared_band, open_raster, palette_of, public_name, reading, visible_bands
 from navmatch.maps.cache import Cache
-from navmatch.maps.sheet import Box, Sheet
+from navmatch.maps.damage import MEND, Damage, check_digest, missing_tile
+from navmatch.maps.header import Header, georeference_of, raster_identity
+from navmatch.maps.sheet import Box, Part, clear_collars, doubled, no_data
+from navmatch.maps.sparse import data_boxes, islands
 
-BLACK = {"uint8": 3, "uint16": 1}  # JPEG leaves a margin this far from black or white; Landsat fills with 1
 OPEN_FILES = 48
-
-
-@dataclass(frozen=True, eq=False)
-class Header:
-    path: Path
-    size: Size
-    georeference: Georeference | None
-    dtype: str
-
-
-def georeference_of(dataset: DatasetReader, path: Path) -> Georeference | None:
-    size, (points, points_crs) = (dataset.width, dataset.height), dataset.gcps
-    grid: Grid | ControlPoints
-    if dataset.crs and not dataset.transform.is_identity:
-        crs, grid = dataset.crs, Grid(np.reshape(tuple(dataset.transform), (3, 3)))
-    elif points_crs and len(points) >= 3:
-        values = np.array([(point.col, point.row, point.x, point.y) for point in points])
-        values[:, 2] = wrap_lon(values[:, 2], values[0, 2]) if points_crs.is_geographic else values[:, 2]
-        if not values.std(axis=0).all():
-            raise InputError(f"{path}: its ground control points lie on one line")
-        crs, grid = points_crs, ControlPoints(values)
-    elif dataset.rpcs:
-        raise InputError(f"{path}: has only RPCs; orthorectify it first, for example with gdalwarp -rpc")
-    else:
-        return None
-    if not (crs.is_projected or crs.is_geographic):
-        return None
-    try:
-        georeference = Georeference(crs.to_wkt(), grid, size)
-    except ProjError as error:
-        raise InputError(f"{path}: its CRS cannot be related to WGS84") from error
-    if not georeference.gsd_m(np.array(size) / 2) > 0:
-        raise InputError(f"{path}: its georeferencing does not put it on the Earth; is its CRS right?")
-    return georeference
+STEP_PX = 1 << 20  # decoded between two looks at the clock
+MOST_SHRINK = 8  # of the coarsest overview, in one read
 
 
 class Bands:
     """An open raster, read as grey."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self.dataset = path, open_raster(path)
+        self._path = path
+        self.dataset = open_raster(path)
         with reading(path):
             self._bands = visible_bands(self.dataset)
             flags = self.dataset.mask_flag_enums[self._bands[0] - 1]
             false_alpha = MaskFlags.alpha in flags and infrared_band(self.dataset) == 4
-            self._has_overviews = bool(self.dataset.overviews(self._bands[0]))
+            self._overviews = self.dataset.overviews(self._bands[0])
         self._masked = MaskFlags.all_valid not in flags and not false_alpha
         self._palette = None
         if (colours := palette_of(self.dataset)) is not None:
             self._palette = np.where(colours[:, 3] > 0, grey(colours[None, :, :3])[0], np.float32(np.nan))
 
-    def header(self) -> Header:
+    def header(self, operations: Operations) -> Header:
         dtype = "uint8" if self._palette is not None else self.dataset.dtypes[self._bands[0] - 1]
         size = self.dataset.width, self.dataset.height
-        return Header(self._path, size, georeference_of(self.dataset, self._path), dtype)
+        georeference = georeference_of(self.dataset, public_name(self._path), operations)
+        with reading(self._path):
+            boxes = data_boxes(self.dataset, self._path) if georeference else None
+            return Header(self._path, size, georeference, dtype, self._coarsest_overview(), boxes)
 
-    def read(self, box: Box, shrink: int) -> Array:
+    def read(self, box: Box, shrink: int, origin: Array, clock: Clock) -> Array:
+        """`box` is in shrunk pixels, counted from the full-size pixel `origin`."""
         left, top, right, bottom = box
-        if shrink in (2, 4) and self._has_overviews:
+        if shrink in (2, 4) and self._overviews:
             # Overviews are often made of every other pixel, which shifts them; the next finer one is shifted less.
-            return resize(
-                self._read((2 * left, 2 * top, 2 * right, 2 * bottom), shrink // 2), (right - left, bottom - top)
-            )
-        return self._read(box, shrink)
+            return resize(self._read(doubled(box), shrink // 2, origin), (right - left, bottom - top))
+        if self._overviews:
+            return self._read(box, shrink, origin)
+        # A file in strips is decoded across its whole width, however narrow the box.
+        decoded_width = max((right - left) * shrink, self.dataset.block_shapes[0][1])
+        rows = max(1, STEP_PX // (decoded_width * shrink))
+        strips = []
+        for y in range(top, bottom, rows):
+            clock.check()
+            strips.append(self._read((left, y, right, min(y + rows, bottom)), shrink, origin))
+        return np.vstack(strips)
 
-    def _read(self, box: Box, shrink: int) -> Array:
+    def _read(self, box: Box, shrink: int, origin: Array) -> Array:
         left, top, right, bottom = box
-        window = Window(left * shrink, top * shrink, (right - left) * shrink, (bottom - top) * shrink)
-        options = {"window": window, "out_shape": (len(self._bands), bottom - top, right - left)}
+        width, height = right - left, bottom - top
+        x, y = origin.tolist()
+        window = Window(x + left * shrink, y + top * shrink, width * shrink, height * shrink)
+        options = {"window": window, "out_shape": (len(self._bands), height, width)}
         resampling = Resampling.average if self._palette is None else Resampling.nearest
         with reading(self._path):
             bands = self.dataset.read(self._bands, resampling=resampling, **options)
             absent = ~self.dataset.read_masks(self._bands, **options).any(axis=0) if self._masked else None
-        bands = np.abs(bands) if np.iscomplexobj(bands) else bands
+        if np.iscomplexobj(bands):
+            bands = np.abs(bands)
         with np.errstate(over="ignore", invalid="ignore"):  # nodata is often the largest float
             image = bands.mean(axis=0, dtype=np.float32) if self._palette is None else self._palette[bands[0]]
         if absent is not None:
             image[absent] = np.nan
         return image
 
+    def _coarsest_overview(self) -> int:
+        """A VRT reads its sources' overviews without listing them as its own."""
+        factors = self._overviews
+        if not factors and self.dataset.driver == "VRT" and len(self.dataset.files) > 1:
+            try:
+                with open_raster(Path(self.dataset.files[-1])) as source:
+                    factors = source.overviews(1)
+            except InputError:  # reading its pixels will say what is wrong
+                pass
+        return max(factors, default=1)
+
 
 class Files:
     """The rasters of one map. Only some are open at a time, and one thread reads at a time, as GDAL requires."""
 
     def __init__(self) -> None:
+        self.operations = Operations()
         self._open: LRUCache[Path, Bands] = LRUCache(OPEN_FILES)  # a dataset closes when it is dropped
+        self._refused: dict[Path, str] = {}
         self._lock = threading.Lock()
-        self._closed = False
+        self.is_closed = False
 
     def header(self, path: Path) -> Header:
         with self._lock:
-            return self._bands(path).header()
+            self._open[path] = Bands(path)
+            return self._open[path].header(self.operations)
 
-    def read(self, path: Path, box: Box, shrink: int) -> Array:
+    def read(self, header: Header, box: Box, shrink: int, origin: Array, clock: Clock) -> Array:
         with self._lock:
-            return self._bands(path).read(box, shrink)
+            return self._bands(header).read(box, shrink, origin, clock)
 
     def close(self) -> None:
         with self._lock:
-            self._closed = True
+            self.is_closed = True
             self._open.clear()
 
-    def _bands(self, path: Path) -> Bands:
-        if self._closed:
-            raise InputError(f"{path}: the map has been closed")
+    def _bands(self, header: Header) -> Bands:
+        path = header.path
+        if self.is_closed:
+            raise InputError(f"{public_name(path)}: the map has been closed")
+        if path in self._refused:
+            raise InputError(self._refused[path])
         if path not in self._open:
-            self._open[path] = Bands(path)
+            try:
+                self._open[path] = self._checked(header) if header.in_library else Bands(path)
+            except InputError as error:
+                self._refused[path] = str(error)
+                raise
         return self._open[path]
 
+    def _checked(self, header: Header) -> Bands:
+        """Format 1 has no digests, but each of its tiles says itself where it lies."""
+        if not os.path.exists(header.path):
+            raise missing_tile(header.path)
+        if header.digest is not None:
+            check_digest(header.path, header.digest)
+            return Bands(header.path)
+        bands = Bands(header.path)
+        if not _same_place(header, bands.header(self.operations)):
+            raise InputError(f"{header.path}: does not lie where library.json says, so one of them is damaged; {MEND}")
+        return bands
 
-class RasterSheet(Sheet):
-    def __init__(self, header: Header, files: Files, pixels: Cache) -> None:
-        super().__init__(header.path, header.size, header.georeference, pixels)
-        self.dtype, self._files = header.dtype, files
 
-    def read(self, box: Box, shrink: int) -> Array:
-        image = self._files.read(self.path, box, shrink)
-        collars = [margins(np.abs(image), BLACK.get(self.dtype, 0))]
-        collars += [margins(255 - image, BLACK["uint8"])] if self.dtype == "uint8" else []
-        for collar in collars:
-            if collar is not None:
-                image[collar] = np.nan
-        return image
+def _same_place(listed: Header, found: Header) -> bool:
+    if listed.size != found.size or listed.georeference is None or found.georeference is None:
+        return False
+    outline = corners(listed.size)
+    pairs = zip(listed.georeference.lon_lat(outline), found.georeference.lon_lat(outline), strict=True)
+    apart_m = max(np.hypot(*offsets_m(ours, theirs)) for ours, theirs in pairs)
+    return bool(apart_m < 0.1 * listed.georeference.gsd_m(np.zeros(2)))
+
+
+class RasterSheet(Part):
+    """With `damage`, pixels that cannot be read are noted there and count as nodata. Without, they are an error."""
+
+    def __init__(
+        self, header: Header, origin: Array, size: Size, files: Files, pixels: Cache, damage: Damage | None
+    ) -> None:
+        georeference = header.georeference
+        if georeference and size != header.size:
+            georeference = georeference.window(origin, size)
+        super().__init__(public_name(header.path), size, georeference, pixels)
+        self.dtype = header.dtype
+        self.most_shrink = MOST_SHRINK * header.coarsest_overview
+        self._header = header
+        self._origin = origin
+        self._files = files
+        self._damage = damage
+
+    def read(self, box: Box, shrink: int, clock: Clock) -> Array:
+        try:
+            image = self._files.read(self._header, box, shrink, self._origin, clock)
+        except InputError as error:
+            if self._damage is None or self._files.is_closed:
+                raise
+            self._damage.add(error)
+            return no_data(box)
+        return clear_collars(image, self.dtype)
+
+    def file_at(self, pixel: Array, reach_px: float) -> tuple[Path, Array]:
+        return self.path, shift(*self._origin)
+
+    def georeference_of(self, file: Path) -> Georeference | None:
+        return self._header.georeference if file == self.path else None
+
+    def identity(self, box: Box) -> str:
+        return self._identity
+
+    @cached_property
+    def _identity(self) -> str:
+        with open_raster(self._header.path) as dataset:
+            return raster_identity(dataset, self._header.path)
+
+
+def raster_sheets(header: Header, files: Files, pixels: Cache, damage: Damage | None) -> list[Part]:
+    if header.data_boxes is None:
+        return [RasterSheet(header, np.zeros(2, int), header.size, files, pixels, damage)]
+    sheets: list[Part] = []
+    for origin, size, boxes in islands(header.data_boxes):
+        sheets.append(RasterSheet(header, origin, size, files, pixels, damage))
+        sheets[-1].data_boxes = boxes
+    return sheets

@@ -1,40 +1,71 @@
-"""Ground heights from an elevation model, read by window in its own CRS."""
+"""Ground heights from an elevation model: one file, a folder of them, or a library's own."""
 
+import re
 import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
-import pyproj
-from rasterio.io import DatasetReader
-from rasterio.windows import Window
+from cachetools import LRUCache
 from typing_extensions import Self
 
+from navmatch.core.datum import Operations
 from navmatch.core.errors import InputError
+from navmatch.core.geo import wrap_lon
 from navmatch.core.types import Array
-from navmatch.io.rasters import open_raster, reading
-from navmatch.maps.raster import georeference_of
+from navmatch.io.rasters import public_name, url_of
+from navmatch.maps.damage import Damage, check_digest
+from navmatch.maps.folders import files_in
+from navmatch.maps.header import Header, lon_lat_box
+from navmatch.maps.heights import Heights
+from navmatch.maps.manifest import Datum, Manifest, is_library, read_manifest
 
-Datum = Literal["sea level", "ellipsoid", "unknown"]
+OPEN_FILES = 16
+ENDINGS = (".hgt", ".hgt.zip", ".tif", ".tiff", ".dt0", ".dt1", ".dt2", ".img", ".asc", ".bil", ".dem")
+# Masks, error layers and pictures that come with Copernicus, ASTER and ALOS tiles, or are made from a model.
+NOT_HEIGHTS = re.compile(
+    r"[_.-](edm|flm|hem|wbm|acm|num|msk|stk|ql|ql_\w+|hillshade|slope|aspect)\.\w+$", re.IGNORECASE
+)
+SRTM_NAME = re.compile(r"([NS])(\d\d)([EW])(\d\d\d).*\.hgt(\.zip)?", re.IGNORECASE)
+SRTM_GSD_M = 30.0
 
-HEIGHTS_M = -500, 9000  # anything else is nodata that nobody tagged
-MAX_WINDOW_PX = 512
-UNITS_M = {"m": 1.0, "metre": 1.0, "meter": 1.0, "metres": 1.0, "meters": 1.0, "ft": 0.3048, "foot": 0.3048,
-           "feet": 0.3048, "us survey foot": 1200 / 3937}  # fmt: skip
+
+@dataclass(frozen=True, eq=False)
+class TerrainFile:
+    path: Path
+    box_deg: Array  # least and greatest corner
+    gsd_m: float
+    datum: Datum
+    stored: Header | None = None  # in a library
 
 
 class Terrain:
-    """Threads may share it."""
+    """Where files overlap, the finest that has a height gives it. Threads may share it.
 
-    def __init__(self, path: Path) -> None:
-        self.path, self._dataset, self._lock = path, open_raster(path), threading.Lock()
-        if (georeference := georeference_of(self._dataset, path)) is None:
-            raise InputError(f"{path}: an elevation model needs georeferencing")
-        if self._dataset.count > 2:
-            raise InputError(f"{path}: has {self._dataset.count} bands, and an elevation model has one")
-        self._georeference, self._unit_m = georeference, _unit_m(self._dataset, path)
-        self.datum = _datum(self._dataset)
+    `datum` says what the heights are above: "sea level", "ellipsoid" or "unknown".
+    """
+
+    def __init__(self, path: Path, manifest: Manifest | None = None, damage: Damage | None = None) -> None:
+        self.path = public_name(path)
+        self._operations = Operations()
+        self._open: LRUCache[Path, Heights] = LRUCache(OPEN_FILES)
+        self._unreadable: set[Path] = set()
+        self._lock = threading.Lock()
+        self._damage: Damage | None = damage or Damage()
+        if is_library(path):
+            files = list(_library_files(path, manifest or read_manifest(path)))
+        elif not url_of(path) and path.is_dir():
+            files = list(self._folder_files(path))
+        else:
+            files = [self._examined(path)]
+            self._damage = None  # a lone file has no others to go on with
+        if not files:
+            raise InputError(f"{path}: holds no elevation tiles, such as .hgt files or GeoTIFFs of heights")
+        self.files = sorted(files, key=lambda file: round(np.log(file.gsd_m), 1))
+        self.datum = _common_datum(self.files)
+        self._boxes_deg = np.array([file.box_deg for file in self.files])
 
     def covers(self, lon_lat: Array) -> bool:
         """Whether the model has a height at any of these points (one, or N x 2)."""
@@ -42,25 +73,36 @@ class Terrain:
 
     def heights_m(self, lon_lat: Array) -> Array:
         """Heights at points (N x 2); NaN in holes and off the model."""
-        size = np.array([self._dataset.width, self._dataset.height])
-        pixels = self._georeference.pixels(np.reshape(lon_lat, (-1, 2)))
-        inside = ((pixels >= -0.5) & (pixels <= size - 0.5)).all(axis=1)
-        heights = np.full(len(pixels), np.nan)
-        if inside.any():
-            low = np.maximum(np.floor(pixels[inside].min(axis=0)), 0).astype(int)
-            extent = np.minimum(np.floor(pixels[inside].max(axis=0)) + 2, size).astype(int) - low
-            shape = np.minimum(extent, MAX_WINDOW_PX)
-            with self._lock, reading(self.path):
-                window = self._dataset.read(1, window=Window(*low, *extent), out_shape=tuple(shape[::-1]), masked=True)
-            values = (
-                window.astype(float).filled(np.nan) * self._dataset.scales[0] + self._dataset.offsets[0]
-            ) * self._unit_m
-            values[~((values > HEIGHTS_M[0]) & (values < HEIGHTS_M[1]))] = np.nan
-            heights[inside] = _bilinear(values, (pixels[inside] - low + 0.5) * shape / extent - 0.5)
+        points = np.reshape(lon_lat, (-1, 2)).astype(float)
+        heights = np.full(len(points), np.nan)
+        wanted = np.isfinite(points).all(axis=1)
+        for file in self.files_near(points[wanted]) if wanted.any() else ():
+            heights[wanted] = self._heights_in(file, points[wanted])
+            wanted &= np.isnan(heights)
+            if not wanted.any():
+                break
         return heights
 
+    def files_near(self, lon_lat: Array) -> list[TerrainFile]:
+        """Those that touch the box around some points."""
+        points = np.column_stack([wrap_lon(lon_lat[:, 0], lon_lat[0, 0]), lon_lat[:, 1]])
+        middle = (points.min(axis=0) + points.max(axis=0)) / 2
+        apart = np.abs(self._boxes_deg.mean(axis=1) - middle)
+        apart[:, 0] = np.abs(wrap_lon(apart[:, 0]))
+        reach = (np.ptp(self._boxes_deg, axis=1) + np.ptp(points, axis=0)) / 2
+        return [self.files[index] for index in np.flatnonzero((apart <= reach).all(axis=1))]
+
+    def opened(self, file: TerrainFile) -> Heights:
+        if file.path not in self._open:
+            if file.stored and file.stored.digest:
+                check_digest(file.path, file.stored.digest)
+            georeference = file.stored.georeference if file.stored else None
+            self._open[file.path] = Heights(file.path, self._operations, georeference)
+        return self._open[file.path]
+
     def close(self) -> None:
-        self._dataset.close()
+        with self._lock:
+            self._open.clear()  # a dataset closes when it is dropped
 
     def __enter__(self) -> Self:
         return self
@@ -68,38 +110,68 @@ class Terrain:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _heights_in(self, file: TerrainFile, lon_lat: Array) -> Array:
+        with self._lock:
+            try:
+                if file.path not in self._unreadable:
+                    return self.opened(file).at(lon_lat)
+            except InputError as error:
+                if self._damage is None:
+                    raise
+                self._unreadable.add(file.path)
+                self._damage.add(error)
+        return np.full(len(lon_lat), np.nan)
+
+    def _folder_files(self, folder: Path) -> Iterator[TerrainFile]:
+        for name in files_in(folder):
+            if not name.lower().endswith(ENDINGS) or NOT_HEIGHTS.search(name):
+                continue
+            path = Path(name)
+            if found := SRTM_NAME.fullmatch(path.name):
+                yield _srtm_file(path, found)
+                continue
+            file = self._examined(path)
+            if self.opened(file).dataset.dtypes[0] != "uint8":  # bytes are a mask or a shaded picture
+                yield file
+
+    def _examined(self, path: Path) -> TerrainFile:
+        heights = self._open[path] = Heights(path, self._operations)
+        gsd_m = heights.georeference.gsd_m(np.array(heights.size) / 2)
+        return TerrainFile(path, _box_deg(heights), gsd_m, heights.datum)
+
 
 def open_dem(path: str | PathLike[str]) -> Terrain:
-    """Open an elevation model. Close it when done, or use `with`."""
+    """Open an elevation model: a raster, a folder of them, or a library. Close it when done, or use `with`."""
     return Terrain(Path(path))
 
 
-def _bilinear(values: Array, points: Array) -> Array:
-    last = np.array(values.shape[::-1]) - 1
-    points = np.clip(points, 0, last)
-    (x0, y0), (x1, y1), (dx, dy) = points.astype(int).T, np.ceil(points).astype(int).T, (points % 1).T
-    return (values[y0, x0] * (1 - dx) + values[y0, x1] * dx) * (1 - dy) + (
-        values[y1, x0] * (1 - dx) + values[y1, x1] * dx
-    ) * dy
+def _box_deg(raster: Heights | Header) -> Array:
+    """With room for edges that bulge between the points that are sampled."""
+    assert raster.georeference
+    return lon_lat_box(raster.georeference, raster.size, 1 + max(raster.size) // 50)
 
 
-def _unit_m(dataset: DatasetReader, path: Path) -> float:
-    if unit := UNITS_M.get((dataset.units[0] or "").strip().lower()):
-        return unit
-    axes = pyproj.CRS.from_wkt(dataset.crs.to_wkt()).axis_info if dataset.crs else []
-    if vertical := next((axis for axis in axes if axis.direction == "up"), None):
-        return float(vertical.unit_conversion_factor)
-    if axes and "foot" in axes[0].unit_name.lower():
-        raise InputError(f"{path}: is laid out in feet, and names no unit of height; set one with gdal_edit -units")
-    return 1.0
+def _library_files(library: Path, manifest: Manifest) -> Iterator[TerrainFile]:
+    if not manifest.terrain:
+        raise InputError(f"{library}: this library carries no terrain; build it with --dem")
+    for tile in manifest.terrain:
+        assert tile.georeference
+        gsd_m = tile.georeference.gsd_m(np.array(tile.size) / 2)
+        yield TerrainFile(tile.path, _box_deg(tile), gsd_m, manifest.terrain_datum, tile)
 
 
-def _datum(dataset: DatasetReader) -> Datum:
-    if dataset.driver in ("SRTMHGT", "DTED"):
-        return "sea level"
-    if not dataset.crs:
-        return "unknown"
-    crs = pyproj.CRS.from_wkt(dataset.crs.to_wkt(version="WKT2_2019"))
-    if not any(axis.direction == "up" for axis in crs.axis_info):
-        return "unknown"
-    return "sea level" if crs.is_vertical else "ellipsoid"
+def _srtm_file(path: Path, name: re.Match[str]) -> TerrainFile:
+    """Its name gives its south-western corner, so a folder of thousands opens without a look into any."""
+    south = int(name[2]) if name[1].upper() == "N" else -int(name[2])
+    west = int(name[4]) if name[3].upper() == "E" else -int(name[4])
+    return TerrainFile(path, np.array([[west, south], [west + 1.0, south + 1.0]]), SRTM_GSD_M, "sea level")
+
+
+def _common_datum(files: list[TerrainFile]) -> Datum:
+    examples = {file.datum: file.path for file in files}
+    if "sea level" in examples and "ellipsoid" in examples:
+        raise InputError(
+            f"{examples['ellipsoid']}: its heights are above the ellipsoid, and those of {examples['sea level']} "
+            "above sea level; keep one kind in a folder"
+        )
+    return "unknown" if "unknown" in examples else files[0].datum

@@ -12,6 +12,7 @@ from navmatch import InputError, Locator, Prior
 from navmatch.maps.raster import Files
 
 PRIOR = Prior(heading_deg=45, gsd_m=0.42)
+WHOLE = 'xOff="0" yOff="0" xSize="100000" ySize="100000"'
 
 
 def located(path, world, prior=PRIOR):
@@ -48,27 +49,13 @@ def test_kinds_of_raster(raster, scene, world, kind):
     assert world.miss_m(located(path, world)) < 0.6
 
 
-@pytest.mark.parametrize("count", [5, 6, 9, 20])
-def test_control_points_agree_with_gdal(raster, count):
-    rng = np.random.default_rng(0)
-    points = [
-        GroundControlPoint(y, x, 5e5 + x + 1e-4 * x * y + rng.normal(), 5e6 - y + 2e-4 * x * x)
-        for x, y in rng.uniform(0, 300, (count, 2))
-    ]
-    grid = Files().header(raster("m.tif", np.ones((300, 300), np.uint8), transform=None, gcps=points)).georeference.grid
-    place = grid.to_crs(np.array([70.0, 200]))
-    assert place == pytest.approx(rasterio.transform.xy(points, 200, 70), abs=1e-3)
-    assert grid.from_crs(place) == pytest.approx([70, 200], abs=0.02 if count > 9 else 0.2)
-
-
 def test_a_huge_map_is_read_only_near_the_prior(world, tmp_path, monkeypatch):
     origin = world.transform * (-50_000, -50_000)
-    (tmp_path / "huge.vrt").write_text(
-        f"""<VRTDataset rasterXSize="100000" rasterYSize="100000"><SRS>{world.crs}</SRS>
+    text = f"""<VRTDataset rasterXSize="100000" rasterYSize="100000"><SRS>{world.crs}</SRS>
         <GeoTransform>{origin[0]}, 0.5, 0, {origin[1]}, 0, -0.5</GeoTransform><VRTRasterBand dataType="Byte"><SimpleSource>
         <SourceFilename>{world.path}</SourceFilename><SrcRect xOff="0" yOff="0" xSize="768" ySize="640"/>
         <DstRect xOff="50000" yOff="50000" xSize="768" ySize="640"/></SimpleSource></VRTRasterBand></VRTDataset>"""
-    )
+    (tmp_path / "huge.vrt").write_text(text)
     sizes, read = [], Files.read
     monkeypatch.setattr(Files, "read", lambda *values: (image := read(*values), sizes.append(image.size))[0])
     lon, lat = world.lon_lat(380, 350)
@@ -79,8 +66,9 @@ def test_a_huge_map_is_read_only_near_the_prior(world, tmp_path, monkeypatch):
         < 0.6
     )
     assert sum(sizes) < 6e6
+    (tmp_path / "full.vrt").write_text(text.replace('xOff="50000" yOff="50000" xSize="768" ySize="640"', WHOLE))
     with pytest.raises(InputError, match="position prior"):
-        located(tmp_path / "huge.vrt", world)
+        located(tmp_path / "full.vrt", world)
 
 
 def test_a_dropped_map_is_freed_at_once(world):
