@@ -65,7 +65,7 @@ def boxes_touched(data_boxes: Array, size: Size) -> Iterator[Box]:
     last = np.maximum(np.array(size) - TILE_PX // 4 - 1, 0) // TILE_PX
     filled = data_boxes[(data_boxes[:, 1] > data_boxes[:, 0]).all(axis=1)]
     spans = np.minimum((filled - np.array([[0], [1]])) // TILE_PX, last).astype(int)
-    squares = set()
+    squares: set[tuple[int, int]] = set()
     for (left, top), (right, bottom) in spans.tolist():
         squares.update(product(range(top, bottom + 1), range(left, right + 1)))
     for row, column in sorted(squares):

@@ -21,7 +21,7 @@ from navmatch.io.rasters import infrared_band, open_raster, palette_of, public_n
 from navmatch.maps.cache import Cache
 from navmatch.maps.damage import MEND, Damage, check_digest, missing_tile
 from navmatch.maps.header import Header, georeference_of, raster_identity
-from navmatch.maps.sheet import Box, Part, clear_collars, doubled, no_data
+from navmatch.maps.sheet import Box, Part, doubled, no_data
 from navmatch.maps.sparse import data_boxes, islands
 
 OPEN_FILES = 48
@@ -172,20 +172,20 @@ class RasterSheet(Part):
         super().__init__(public_name(header.path), size, georeference, pixels)
         self.dtype = header.dtype
         self.most_shrink = MOST_SHRINK * header.coarsest_overview
+        self.may_have_collars = not header.in_library  # they were masked when it was built
         self._header = header
         self._origin = origin
         self._files = files
         self._damage = damage
 
-    def read(self, box: Box, shrink: int, clock: Clock) -> Array:
+    def decode(self, box: Box, shrink: int, clock: Clock) -> Array:
         try:
-            image = self._files.read(self._header, box, shrink, self._origin, clock)
+            return self._files.read(self._header, box, shrink, self._origin, clock)
         except InputError as error:
             if self._damage is None or self._files.is_closed:
                 raise
             self._damage.add(error)
             return no_data(box)
-        return clear_collars(image, self.dtype)
 
     def file_at(self, pixel: Array, reach_px: float) -> tuple[Path, Array]:
         return self.path, shift(*self._origin)

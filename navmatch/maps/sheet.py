@@ -16,6 +16,7 @@ from navmatch.imagery.pixels import Picture, margins, warp
 from navmatch.maps.cache import Cache
 
 BLOCK_PX = 256
+COLLAR_REACH_PX = 160
 BLACK = {"uint8": 3, "uint16": 1}  # JPEG leaves a margin this far from black or white; Landsat fills with 1
 Box = tuple[int, int, int, int]  # left, top, right, bottom; the last two exclusive
 
@@ -88,6 +89,26 @@ class Part(Sheet):
     """A sheet that comes straight from files: what mosaics are joined from, and libraries are cut from."""
 
     dtype: str
+    may_have_collars = True  # of black or white, as nodata that nobody tagged
+
+    def read(self, box: Box, shrink: int, clock: Clock) -> Array:
+        image = self.decode(box, shrink, clock)
+        if not self.may_have_collars:
+            return image
+        collars = _collars(image, self.dtype)
+        if 0 < collars.mean() < 0.5:
+            # A white roof or a shadow may touch the box's edge too. Only a collar runs on far beyond it.
+            left, top = (max(0, side - COLLAR_REACH_PX) for side in box[:2])
+            right, bottom = (min(self.size[axis] // shrink, box[2 + axis] + COLLAR_REACH_PX) for axis in (0, 1))
+            if (left, top, right, bottom) != box:
+                wider = _collars(self.decode((left, top, right, bottom), shrink, clock), self.dtype)
+                collars = wider[box[1] - top : box[3] - top, box[0] - left : box[2] - left]
+        image[collars] = np.nan
+        return image
+
+    @abstractmethod
+    def decode(self, box: Box, shrink: int, clock: Clock) -> Array:
+        """What `read` gives, with any collars still in it."""
 
     @abstractmethod
     def identity(self, box: Box) -> str:
@@ -125,12 +146,13 @@ def paste(image: Array, piece: Array, x: int, y: int) -> None:
     target[: visible.shape[0], : visible.shape[1]] = visible
 
 
-def clear_collars(image: Array, dtype: str) -> Array:
-    """Black or white that reaches in from the edge is nodata that nobody tagged."""
-    collars = [margins(np.abs(image), BLACK.get(dtype, 0))]
+def _collars(image: Array, dtype: str) -> Array:
+    """Where black or white reaches in from the image's edge."""
+    found = [margins(np.abs(image), BLACK.get(dtype, 0))]
     if dtype == "uint8":
-        collars.append(margins(255 - image, BLACK["uint8"]))
-    for collar in collars:
+        found.append(margins(255 - image, BLACK["uint8"]))
+    collars = np.zeros(image.shape, bool)
+    for collar in found:
         if collar is not None:
-            image[collar] = np.nan
-    return image
+            collars |= collar
+    return collars

@@ -19,7 +19,7 @@ from navmatch.core.types import Array, Size
 from navmatch.imagery.pixels import grey, resize
 from navmatch.maps.cache import Cache
 from navmatch.maps.damage import Damage
-from navmatch.maps.sheet import Box, Part, clear_collars, no_data, paste
+from navmatch.maps.sheet import Box, Part, no_data, paste
 from navmatch.maps.sparse import islands, merged_cells
 
 EQUATOR_M = 2 * math.pi * 6_378_137
@@ -174,7 +174,7 @@ class TileSheet(Part):
         self._damage = damage
         self._named: dict[Path, Georeference] = {}
 
-    def read(self, box: Box, shrink: int, clock: Clock) -> Array:
+    def decode(self, box: Box, shrink: int, clock: Clock) -> Array:
         image = no_data(box)
         width, height = self._tile_size[0] // shrink, self._tile_size[1] // shrink
         for x, y, key in self._tiles_in(box, (width, height)):
@@ -188,7 +188,7 @@ class TileSheet(Part):
                 continue
             if tile is not None:
                 paste(image, tile, x - box[0], y - box[1])
-        return clear_collars(image, self.dtype)
+        return image
 
     def file_at(self, pixel: Array, reach_px: float) -> tuple[Path, Array]:
         assert self.georeference
