@@ -26,6 +26,7 @@ DEPTHS = {
 ORIENTATIONS = {
     2: (False, 1), 3: (False, -1), 4: (False, 0), 5: (True, None), 6: (True, 1), 7: (True, -1), 8: (True, 0),
 }  # fmt: skip
+MAIN_TAGS = ExifTags.Base.Orientation, ExifTags.Base.Make
 CLOCKWISE_DEG = {1: 0, 6: 90, 3: 180, 8: 270}  # the orientations that only turn
 
 
@@ -57,7 +58,9 @@ def read_header(path: Path) -> Image.Image | None:
             warnings.simplefilter("ignore")
             with Image.open(path) as header:
                 # A PNG's own getexif would decode it.
-                header.info["tags"] = tags = Image.Image.getexif(header)
+                tags = Image.Image.getexif(header)
+                # Pillow reads a TIFF's tags only when they are asked for, and by then the file would be closed.
+                header.info["tags"] = {tag: tags[tag] for tag in MAIN_TAGS if tag in tags}
                 header.info["camera_tags"] = tags.get_ifd(ExifTags.IFD.Exif)
                 header.info["gps_tags"] = tags.get_ifd(ExifTags.IFD.GPSInfo)
                 return header

@@ -130,6 +130,13 @@ def test_pix4ds_lens_models(tagged):
     assert x - 199.5 == pytest.approx(500 * (1 / 3 + 0.01 / 9 - 0.14 / 27), abs=0.05)
 
 
+@pytest.mark.parametrize(("make", "roll_deg"), [("A maker", 4), ("senseFly", None)])
+def test_a_tiffs_tags(tmp_path, make, roll_deg):
+    tiffinfo = {Base.Make: make, Base.XMLPacket: attributes("Camera", Yaw=35, Pitch=20, Roll=4).encode()}
+    Image.new("L", (40, 30)).save(tmp_path / "band.tif", tiffinfo=tiffinfo)
+    assert angles(read_tags(tmp_path / "band.tif").prior) == (35, 20, roll_deg)
+
+
 WORDS = st.sampled_from(["0", "-90", "1e308", "-1e-300", "nan", "1/0", "x", "400", "35", "", "90", "360"])
 NAMES = [
     *(f"drone-dji:{name}" for name in (*DOWN, "DewarpData", "CalibratedFocalLength", "CalibratedOpticalCenterX")),
