@@ -15,7 +15,7 @@ from .core.results import Reason as Reason
 from .detection.detector import Detection as Detection
 from .detection.detector import Detector as Detector
 from .flight.footage import Footage as Footage
-from .flight.pending import Logbook as Logbook
+from .flight.logbook import Logbook as Logbook
 from .flight.session import Session as Session
 from .fusion.pictures import fuse as fuse
 from .fusion.pictures import fuse_stack as fuse_stack

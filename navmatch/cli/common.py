@@ -1,4 +1,4 @@
-"""Output that several commands share."""
+"""Output and parsing that several commands share."""
 
 import logging
 import sys
@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -60,6 +62,16 @@ def with_progress_lines(items: Iterable[Item], total: int | None, status: Callab
             due_s = time.monotonic() + PROGRESS_LINE_S
             done = f"{count} of {total}" if total else str(count)
             logging.getLogger("navmatch").info("%s done; %s", done, status())
+
+
+def frame_size(context: click.Context, parameter: click.Parameter, text: str | None) -> tuple[int, int] | None:
+    """The callback of an option that takes WxH."""
+    if text is None:
+        return None
+    width, _, height = text.lower().partition("x")
+    if not all(side.isdecimal() and len(side) <= 5 and int(side) > 0 for side in (width, height)):
+        raise click.BadParameter(f"'{text}' is not a width and a height, as in 1280x720.")
+    return int(width), int(height)
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

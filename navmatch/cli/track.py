@@ -3,43 +3,35 @@
 import signal
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
+import numpy as np
 
 from navmatch.autopilot.autopilot import KINDS, Autopilot
 from navmatch.autopilot.ports import is_address
 from navmatch.cli import BAD_INPUT, options, report
-from navmatch.cli.common import with_progress, with_progress_lines
+from navmatch.cli.common import frame_size, with_progress, with_progress_lines
 from navmatch.core.errors import NavmatchError, OutputError
 from navmatch.core.priors import Prior, gimbal_prior, merge_priors
 from navmatch.flight.clocks import row_times_s
 from navmatch.flight.footage import Footage
 from navmatch.flight.history import FIXED
-from navmatch.flight.lens import logged_camera
-from navmatch.flight.pending import Logbook, path_of, read_telemetry
+from navmatch.flight.lens import recorded_camera
+from navmatch.flight.logbook import Logbook
 from navmatch.flight.session import Output, Session
 from navmatch.io.images import read_image
 from navmatch.io.output import check_picture, check_writable, describe
 from navmatch.io.records import FORMATS, check_records_file, to_json
-from navmatch.io.telemetry import Telemetry
+from navmatch.io.telemetry import Telemetry, read_telemetry
 from navmatch.jobs.cases import Setup, given_priors, shared_map
-from navmatch.locate.locator import Locator
 from navmatch.metrics.review import Review
 
 Values = dict[str, Any]
 AT_THE_START = ("lat", "lon", "radius_m", "heading_deg", "gsd_m", "height_m")  # the other priors hold throughout
 EXAMPLE = "navmatch track flight.mp4 tiles/ --telemetry flight.srt --hfov 70 --use-gps --gps-until 30"
-
-
-def _size(context: click.Context, parameter: click.Parameter, text: str | None) -> tuple[int, int] | None:
-    if text is None:
-        return None
-    width, _, height = text.lower().partition("x")
-    if not all(side.isdecimal() and len(side) <= 5 and int(side) > 0 for side in (width, height)):
-        raise click.BadParameter(f"'{text}' is not a width and a height, as in 1280x720.")
-    return int(width), int(height)
 
 
 @click.command("track", epilog=f"Example: {EXAMPLE} --report report.html")
@@ -48,7 +40,7 @@ def _size(context: click.Context, parameter: click.Parameter, text: str | None) 
 @click.option("--ir", metavar="SOURCE", help="The infrared video, folder or camera.")
 @click.option("--telemetry", metavar="FILE|ADDRESS", help="A table, DJI subtitles, a log, or a MAVLink address.")
 @options.number("--fps", 1e-3, 1e4, "HZ", "Of a folder or a live camera, or in place of a video's own.")
-@click.option("--size", metavar="WxH", callback=_size, help="What to ask of a live camera, in pixels.")
+@click.option("--size", metavar="WxH", callback=frame_size, help="What to ask of a live camera, in pixels.")
 @options.number("--latency-ms", 0, 1e4, "MS", "From an exposure to its frame's time stamp or arrival.", default=0)
 @options.number("--clock-offset", -1e12, 1e12, "S", "The telemetry's time less the frames'; else found from turns.")
 @click.option("--use-gps", is_flag=True, help="Use the telemetry's GPS wherever it has a position.")
@@ -59,6 +51,8 @@ def _size(context: click.Context, parameter: click.Parameter, text: str | None) 
 @options.file("--report", "Write one HTML page with the track, its errors, and why fixes were missed.")
 @click.option("--autopilot", type=click.Choice(KINDS), help="What to send to --link.")
 @click.option("--link", metavar="ADDRESS", help="udpout:HOST:PORT, udpin:HOST:PORT, tcp:HOST:PORT or DEVICE,BAUD.")
+@click.option("--fixed-camera", is_flag=True, help="Ignore a gimbal that the autopilot reports.")
+@click.option("--no-tags", is_flag=True, help="Take nothing from the EXIF and XMP of a folder's frames.")
 @options.priors
 @options.number("--gimbal-pitch", -180, 0, "DEG", "Of a gimbal that keeps level: -90 looks straight down.")
 @options.setup
@@ -99,8 +93,6 @@ def _check(values: Values, setup: Setup) -> None:
         raise click.UsageError("--autopilot and --link go together")
     if values["gimbal_pitch"] is not None and values["pitch"] is not None:
         raise click.UsageError("give --pitch or --gimbal-pitch, not both")
-    if values["use_gps"] and not (values["telemetry"] or values["link"]):
-        raise click.UsageError("--use-gps and --gps-until need --telemetry or --link")
     named = [Path(values[name]) for name in ("source", "ir", "telemetry", "truth") if values[name]]
     inputs = [*setup.files, *named]
     if values["output"]:
@@ -129,22 +121,36 @@ def _open(values: Values, setup: Setup, stack: ExitStack) -> tuple[Session, Auto
     latency_s = values["latency_ms"] / 1000
     recorded = _recorded_telemetry(values, setup)
     times_s = row_times_s(recorded, (values["clock_offset"] or 0) - latency_s) if recorded else None
-    footage = Footage(values["source"], values["ir"], fps=values["fps"], size=values["size"], times_s=times_s)
+    footage = Footage(
+        values["source"],
+        values["ir"],
+        fps=values["fps"],
+        size=values["size"],
+        times_s=times_s,
+        use_tags=not values["no_tags"],
+    )
     stack.enter_context(footage)
-    logged = logged_camera(recorded, footage) if recorded else None
-    locator = setup.locator(setup.camera_for(footage.stored_size, fallback=logged))
+    # The session turns and zooms the camera with the frames.
+    locator = setup.locator(setup.camera_for(footage.stored_size, fallback=recorded_camera(footage, recorded)))
     if not locator.camera and (prior.pitch_deg or prior.roll_deg or start.height_m or setup.dem):
         report("without --camera or --hfov, a height, a roll, a pitch and an elevation model are not used")
     mask = read_image(setup.mask, with_nodata=False) if setup.mask else None
 
     outputs: list[Output] = [Logbook(values["output"])] if values["output"] else []
+    connect = partial(
+        Autopilot,
+        camera=locator.camera,
+        start=merge_priors(start, prior),
+        terrain=locator.dem,
+        use_gimbal=not values["fixed_camera"],
+    )
     autopilot = None
     if values["autopilot"]:
-        autopilot = stack.enter_context(_autopilot(values["link"], values["autopilot"], locator, start))
+        autopilot = stack.enter_context(connect(values["link"], values["autopilot"]))
         outputs.append(autopilot)
     listened = None
     if values["telemetry"] and not recorded and values["telemetry"] != values["link"]:
-        listened = stack.enter_context(_autopilot(values["telemetry"], None, locator, start))
+        listened = stack.enter_context(connect(values["telemetry"], None))
     session = Session(
         locator,
         footage,
@@ -159,10 +165,6 @@ def _open(values: Values, setup: Setup, stack: ExitStack) -> tuple[Session, Auto
         latency_s=latency_s,
     )
     return stack.enter_context(session), autopilot
-
-
-def _autopilot(address: str, kind: str | None, locator: Locator, start: Prior) -> Autopilot:
-    return Autopilot(address, kind, camera=locator.camera, start=start)
 
 
 def _priors(values: Values) -> tuple[Prior, Prior]:
@@ -226,6 +228,8 @@ def _counts(session: Session) -> str:
 def _finish(values: Values, review: Review, autopilot: Autopilot | None) -> bool:
     """Say how the flight went, and whether it did what was asked."""
     report(_counts(review.session))
+    if values["use_gps"] and not np.isfinite(review.history.rows()["gnss_lon_lat"]).any():
+        report("--use-gps had no effect: no frame had a GPS position")
     succeeded = review.session.states["fixed"] > 0
     if autopilot:
         feed = autopilot.summary()
@@ -238,7 +242,7 @@ def _finish(values: Values, review: Review, autopilot: Autopilot | None) -> bool
         report(summary[0])
         click.echo("\n".join(summary[1:]), err=True)
     elif review.truth and review.history.count:
-        report(f"{path_of(review.truth)}: has no position at the time of any frame that is scored")
+        report(f"{review.truth.path}: has no position at the time of any frame that is scored")
     _write_files(values, review)
     return succeeded
 

@@ -5,7 +5,7 @@ from contextlib import closing
 
 from navmatch.core.errors import InputError
 from navmatch.flight.footage import Footage
-from navmatch.flight.pending import path_of
+from navmatch.flight.sources import bag_of
 from navmatch.flight.turns import find_offset
 from navmatch.io.telemetry import Telemetry
 from navmatch.io.telemetry.series import MAX_GAP_S
@@ -40,13 +40,14 @@ def outlasts(telemetry: Telemetry, footage: Footage) -> bool:
 def check_covers(telemetry: Telemetry, footage: Footage, offset_s: float) -> None:
     if footage.times_s is not None and not covers(telemetry, footage, offset_s):
         spans = _spans(telemetry, footage, offset_s)
-        raise InputError(f"{path_of(telemetry)}: does not cover the frames: {spans}; is --clock-offset right?")
+        raise InputError(f"{telemetry.path}: does not cover the frames: {spans}; is --clock-offset right?")
 
 
 def clock_offset_s(telemetry: Telemetry, footage: Footage, latency_s: float = 0.0) -> float:
     """The telemetry's time less the frames', where nobody has given it. How it was found is logged."""
-    name = str(path_of(telemetry))
-    in_one_bag = name in (footage.name, footage.name.rpartition(":")[0])
+    name = str(telemetry.path)
+    bag = bag_of(footage.name)
+    in_one_bag = bag and telemetry.path and bag[0].samefile(telemetry.path)
     if footage.times_s is None or telemetry.shares_video_clock or in_one_bag:
         return 0.0
     starts_apart_s = telemetry.times_s[0] - footage.times_s[0]
@@ -104,7 +105,7 @@ def _offset_of_turns_s(
     log.info(
         "%s: its clock is %.2f s ahead of the frames', by their turns, which its %s explains to %.0f%%;"
         " --clock-offset overrules that",
-        path_of(telemetry),
+        telemetry.path,
         offset_s,
         "heading" if heading else "course",
         100 * found.explained,

@@ -1,21 +1,22 @@
 """A flight's frames, visible and infrared together, with what must be known of them before the first is tracked."""
 
+import bisect
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from os import PathLike
-from typing import Any
 
 from typing_extensions import Self
 
 from navmatch.core.clock import now_s
 from navmatch.core.errors import InputError
+from navmatch.core.priors import Prior
 from navmatch.core.types import Array, Size
-from navmatch.flight.pending import open_frames
-from navmatch.flight.sources import with_partners
+from navmatch.flight.sources import Folder, Frames, open_frames, with_partners
+from navmatch.io.images import CLOCKWISE_DEG
+from navmatch.io.tags import Tags, read_tags
 
 Pair = tuple[float, Array | None, Array | None]  # a time, and None for a frame that is missing or cannot be read
-CLOCKWISE_DEG = {6: 90, 3: 180, 8: 270}  # by EXIF orientation
 FIRST_FRAME_S = 10.0  # that a live camera is given to start
 
 
@@ -33,12 +34,14 @@ class Footage:
         fps: float | None = None,
         size: Size | None = None,
         times_s: Sequence[float] | None = None,
+        use_tags: bool = True,
     ) -> None:
         self.name = os.fspath(source)
+        self._use_tags = use_tags
         self._settings = fps, times_s, size
         with ExitStack() as stack:
             self._frames = stack.enter_context(closing(self.reopened()))
-            self._partners: Any = None
+            self._partners: Frames | None = None
             if infrared is not None:
                 self._partners = stack.enter_context(closing(open_frames(os.fspath(infrared), fps, times_s)))
             height, width = self._first_image().shape[:2]
@@ -61,7 +64,14 @@ class Footage:
         """Unix time less the frames' time, where they are tied to UTC."""
         return self._frames.utc_offset_s
 
-    def reopened(self) -> Any:
+    def tags_at(self, time_s: float) -> Tags:
+        """What the file of the frame at that time says of itself. Only a folder's frames have tags."""
+        if self._use_tags and isinstance(self._frames, Folder):
+            with suppress(InputError):  # the frame is reported when its pixels are read
+                return read_tags(self._frames.paths[bisect.bisect_left(self._frames.times_s or (), time_s)])
+        return Tags(Prior())
+
+    def reopened(self) -> Frames:
         """The visible frames from their start, for a reading of one's own."""
         return open_frames(self.name, *self._settings)
 

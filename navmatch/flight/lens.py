@@ -1,7 +1,5 @@
 """Keeping the camera model true to frames that were turned upright, or zoomed."""
 
-from dataclasses import replace
-
 import cv2
 import numpy as np
 
@@ -22,24 +20,16 @@ def upright(camera: Camera, footage: Footage) -> Camera:
     return camera.turned(footage.clockwise_deg)
 
 
-def logged_camera(telemetry: Telemetry, footage: Footage) -> Camera | None:
-    """From the focal length that DJI's subtitles carry, without their digital zoom."""
-    focal = telemetry.columns.get("focal_35mm")
-    return None if focal is None else Camera.from_35mm(footage.stored_size, float(focal.values[0]))
-
-
-def magnification(telemetry: Telemetry, time_s: float) -> float:
-    """The digital zoom, times any change of the lens's own focal length since the log began."""
-    focal_mm = telemetry.focal_35mm_at(time_s)
-    if focal_mm is None:
-        return telemetry.zoom_at(time_s)
-    return focal_mm / float(telemetry.columns["focal_35mm"].values[0])
-
-
-def magnified(camera: Camera, factor: float) -> Camera:
-    if abs(factor - 1) <= SAME_ZOOM:
-        return camera
-    return replace(camera, matrix=_about_centre(camera.size, factor) @ camera.matrix)
+def recorded_camera(footage: Footage, telemetry: Telemetry | None) -> Camera | None:
+    """From the focal length in DJI's subtitles, or else the first frame's tags: as stored, and with no digital zoom."""
+    if telemetry and (focal := telemetry.columns.get("focal_35mm")):
+        return Camera.from_35mm(footage.stored_size, float(focal.values[0]))
+    if footage.times_s is None:
+        return None
+    tags = footage.tags_at(footage.times_s[0])
+    if tags.camera is None:
+        return None
+    return tags.camera.zoomed(1 / tags.digital_zoom).turned(-tags.clockwise_deg).unmounted()
 
 
 def unzoomed(image: Array, mask: Array | None, factor: float) -> tuple[Array, Array | None]:
@@ -53,12 +43,8 @@ def unzoomed(image: Array, mask: Array | None, factor: float) -> tuple[Array, Ar
         ignored = cv2.resize(checked_mask(mask, image).view(np.uint8), size, interpolation=cv2.INTER_NEAREST)
     if factor > 1.5:
         image = cv2.GaussianBlur(image, (0, 0), 0.4 * factor)  # shrinking would otherwise alias
-    shrink = _about_centre(size, 1 / factor)[:2]
+    shrink = (shift(*centre(size)) @ similarity(0, 1 / factor) @ shift(*-centre(size)))[:2]
     return (
         cv2.warpAffine(image, shrink, size, borderMode=cv2.BORDER_REPLICATE),
         cv2.warpAffine(ignored, shrink, size, flags=cv2.INTER_NEAREST, borderValue=(1,)),
     )
-
-
-def _about_centre(size: tuple[int, int], factor: float) -> Array:
-    return shift(*centre(size)) @ similarity(0, factor) @ shift(*-centre(size))

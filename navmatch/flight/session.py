@@ -19,10 +19,10 @@ from navmatch.core.gnss import Gnss, TelemetrySource
 from navmatch.core.priors import Prior, merge_priors
 from navmatch.core.types import Array
 from navmatch.flight import clocks, lens
-from navmatch.flight.beliefs import Beliefs
 from navmatch.flight.footage import Footage
+from navmatch.flight.instruments import Instruments
+from navmatch.flight.logbook import Logbook
 from navmatch.flight.pacing import Pacer
-from navmatch.flight.pending import Logbook
 from navmatch.io.telemetry import Telemetry
 from navmatch.locate.locator import Locator
 from navmatch.tracking.points import TrackPoint
@@ -71,33 +71,49 @@ class Session:
         clock_offset_s: float | None = None,
         latency_s: float = 0.0,
     ) -> None:
+        self._outputs = tuple(outputs)
+        self._failed: set[int] = set()
+        self._watchers: list[Callable[[Step], None]] = []
+        self._mask = mask
+        self._given_until_s = gps_until_s
+        self.gps_until_s = math.inf if use_gps else -math.inf  # on the points' clock
+        self.states: Counter[str] = Counter()
+        autopilots = [each for each in (telemetry, *outputs) if isinstance(each, Autopilot)]
+        self.telemetry = telemetry or next(iter(autopilots), None)
+        self._recorded = telemetry if isinstance(telemetry, Telemetry) else None
         with ExitStack() as stack:
-            self._outputs = tuple(outputs)
             for output in self._outputs:
                 stack.callback(output.close)
-            autopilots = [output for output in self._outputs if isinstance(output, Autopilot)]
-            self.telemetry = telemetry or next(iter(autopilots), None)
-            self._recorded = telemetry if isinstance(telemetry, Telemetry) else None
             self._latency_s = check_range("latency_s", latency_s, 0, 10)
             self.footage = self._opened(footage, clock_offset_s or 0.0)
             if self.footage:
                 stack.enter_context(self.footage)
             self.clock_offset_s = self._synchronised(clock_offset_s)
-            self.gps_until_s = math.inf if use_gps else -math.inf  # on the points' clock
-            self._given_until_s = gps_until_s
-            self._mask = mask
-            self._zoom = self._first_zoom()
-            self.locator = self._fitted(locator)
-            self.start = merge_priors(start, prior)
-            self._beliefs = Beliefs(self.start, prior or Prior())
-            in_real_time = bool(autopilots) or isinstance(self.telemetry, Autopilot)
-            self._pacer = Pacer() if in_real_time and self.footage and not self.footage.live else None
-            self.live = in_real_time or self.footage is None or self.footage.live
-            self.tracker = Tracker(self.locator, self.start)
-            self.states: Counter[str] = Counter()
-            self._failed: set[int] = set()
-            self._watchers: list[Callable[[Step], None]] = []
             self._date_logbooks()
+
+            camera = locator.camera
+            if camera is None and self.footage:
+                camera = lens.recorded_camera(self.footage, self._recorded)
+            self.start = merge_priors(start, prior).turned(self.footage.clockwise_deg if self.footage else 0)
+            self._instruments = Instruments(
+                self.telemetry,
+                self.footage,
+                start or Prior(),
+                prior or Prior(),
+                self.clock_offset_s,
+                self._latency_s,
+                has_camera=camera is not None,
+            )
+            # The camera model takes the first frame's zoom, so that a zoom that stays costs no resampling.
+            self._zoom = self._instruments.first_magnification()
+            self.locator = copy.copy(locator)
+            if camera and self.footage:
+                self.locator.camera = lens.upright(camera.zoomed(self._zoom), self.footage)
+
+            is_recording = self.footage is not None and not self.footage.live
+            self._pacer = Pacer() if autopilots and is_recording else None
+            self.live = bool(autopilots) or not is_recording
+            self.tracker = Tracker(self.locator, self.start)
             self._closing = stack.pop_all()
 
     @property
@@ -134,27 +150,19 @@ class Session:
 
     def _step(self, stamp_s: float, arrived_s: float, image: Array | None, infrared: Array | None) -> TrackPoint:
         time_s = round(stamp_s - self._latency_s, 6)
-        exposed_s = arrived_s - self._latency_s
-        logged_s = (exposed_s if isinstance(self.telemetry, Autopilot) else time_s) + self.clock_offset_s
         if not self.states and self._given_until_s is not None:
             self.gps_until_s = _on_the_frames_clock(self._given_until_s, stamp_s)
-        prior = self._prior_at(logged_s)
-        gnss = self.telemetry.gnss_at(logged_s) if self.telemetry else None
-        trusted = gnss if time_s < self.gps_until_s else None
+        reading = self._instruments.read(stamp_s, arrived_s)
+        trusted = reading.gnss if time_s < self.gps_until_s else None
         mask = self._mask
-        if image is not None and self._recorded and self.locator.camera:
-            image, mask = lens.unzoomed(image, mask, lens.magnification(self._recorded, logged_s) / self._zoom)
-        point = self.tracker.update(time_s, image, infrared, _with_position(prior, trusted), mask)
+        if image is not None and self.locator.camera:
+            image, mask = lens.unzoomed(image, mask, reading.magnification / self._zoom)
+        point = self.tracker.update(time_s, image, infrared, _with_position(reading.prior, trusted), mask)
         self.states[point.state] += 1
-        self._give(point, exposed_s)
+        self._give(point, arrived_s - self._latency_s)
         for watcher in self._watchers:
-            watcher(Step(point, image, infrared, prior, gnss))
+            watcher(Step(point, image, infrared, reading.prior, reading.gnss))
         return point
-
-    def _prior_at(self, logged_s: float) -> Prior:
-        logged = self.telemetry.prior_at(logged_s) if self.telemetry else Prior()
-        prior = self._beliefs.merged(logged)
-        return prior.turned(self.footage.clockwise_deg) if self.footage else prior
 
     def _give(self, point: TrackPoint, exposed_s: float) -> None:
         """An output that fails must not end the flight for the others."""
@@ -180,25 +188,6 @@ class Session:
                 offset_s = clocks.clock_offset_s(self._recorded, self.footage, self._latency_s)
             clocks.check_covers(self._recorded, self.footage, offset_s - self._latency_s)
         return offset_s
-
-    def _first_zoom(self) -> float:
-        """The camera model takes the zoom of the first frame, so that a zoom that stays costs no resampling."""
-        if self._recorded is None or self.footage is None or self.footage.times_s is None:
-            return 1.0
-        return lens.magnification(self._recorded, self.footage.times_s[0] - self._latency_s + self.clock_offset_s)
-
-    def _fitted(self, locator: Locator) -> Locator:
-        """A locator whose camera is the one that took this footage. The caller's is left as it is."""
-        if self.footage is None:
-            return locator
-        camera = locator.camera
-        if camera is None and self._recorded:
-            camera = lens.logged_camera(self._recorded, self.footage)
-        if camera is None:
-            return locator
-        fitted = copy.copy(locator)
-        fitted.camera = lens.upright(lens.magnified(camera, self._zoom), self.footage)
-        return fitted
 
     def _date_logbooks(self) -> None:
         """GPX and KML carry dates, which only the footage or the telemetry can give."""

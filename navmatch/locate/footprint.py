@@ -19,6 +19,7 @@ ENOUGH_SPAN_PX = 128
 class Footprint:
     """Lengths are in heights above the ground. Ground too far off to be matched is not counted."""
 
+    levelling: Levelling
     span: float  # the side of a square of the same area
     ahead: float  # from the aircraft to the middle, along the camera's heading
     right: float
@@ -32,4 +33,4 @@ class Footprint:
         span_px = math.sqrt(cv2.contourArea(levelling.outline_px.astype(np.float32)))
         ahead, right = levelling.offset.tolist()
         tilt_deg = math.degrees(math.acos(levelling.level_from_body[2, 2]))
-        return cls(span_px / levelling.focal_px, ahead, right, tilt_deg)
+        return cls(levelling, span_px / levelling.focal_px, ahead, right, tilt_deg)

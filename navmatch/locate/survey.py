@@ -37,10 +37,15 @@ class Survey:
     span_m: float
     grades: Array
 
+    def middle_m(self, row: int, column: int) -> Array:
+        return np.asarray(self.box_m[0] + (np.array([column, row]) + 0.5) * self.step_m)
+
     def grade_cells(self) -> Iterator[None]:
+        """Fills `grades`, and yields after each cell."""
+        zone_px = self.plane.zone_px
         for row, column in np.ndindex(self.grades.shape):
-            middle_m = self.box_m[0] + (np.array([column, row]) + 0.5) * self.step_m
-            pixel, zone_px = apply(self.plane.map_from_plane, middle_m), self.plane.zone_px
+            middle_m = self.middle_m(row, column)
+            pixel = apply(self.plane.map_from_plane, middle_m)
             if not ((zone_px[0] <= pixel) & (pixel < zone_px[1])).all():
                 self.grades[row, column] = OUTSIDE
             elif self.plane.sheet.parts_in(np.array([pixel, pixel])).size:
@@ -52,7 +57,8 @@ def plan_surveys(reference: ReferenceMap, span_m: float | None) -> list[Survey]:
     boxes = [plane.box_m(plane.zone_px) for plane in reference.planes]
     spans_m = [span_m or min(USUAL_SPAN_PX, max(plane.sheet.size) / 2) * plane.gsd_m for plane in reference.planes]
     wanted = sum(np.prod((box[1] - box[0]) / (span / 2)) for box, span in zip(boxes, spans_m, strict=True))
-    thinning, surveys = max(1.0, math.sqrt(wanted / MAX_CELLS)), []
+    thinning = max(1.0, math.sqrt(wanted / MAX_CELLS))
+    surveys = []
     for plane, box, span in zip(reference.planes, boxes, spans_m, strict=True):
         step_m = min(thinning * span / 2, (box[1] - box[0]).min() / 3)
         shape = np.ceil((box[1] - box[0]) / step_m).astype(int)[::-1]
@@ -81,8 +87,10 @@ def describe_map(reference: ReferenceMap, surveys: list[Survey]) -> dict[str, An
     areas = np.zeros(len(GRADES))
     for survey in surveys:
         counts = np.bincount(survey.grades[survey.grades != OUTSIDE], minlength=len(GRADES))
-        areas += counts / max(1, counts.sum()) * np.ptp(survey.plane.zone_px, axis=0).prod() * survey.plane.gsd_m**2
-    gsds_m, placed = [plane.gsd_m for plane in reference.planes], reference.georeferenced
+        zone_m2 = np.ptp(survey.plane.zone_px, axis=0).prod() * survey.plane.gsd_m**2
+        areas += zone_m2 * counts / max(1, counts.sum())
+    gsds_m = [plane.gsd_m for plane in reference.planes]
+    placed = reference.georeferenced
     return {
         "sheets": [{"size_px": sheet.size, "files": len(sheet.data_boxes)} for sheet in reference.sheets],
         "extent_deg": _extent(reference) if placed else None,

@@ -8,7 +8,6 @@ from navmatch.core.errors import InputError
 from navmatch.core.types import Array
 from navmatch.flight import clocks
 from navmatch.flight.history import FIXED, History
-from navmatch.flight.pending import path_of
 from navmatch.flight.session import Session
 from navmatch.io.telemetry import Telemetry
 from navmatch.metrics.track import TrackScore, score_track
@@ -22,7 +21,7 @@ class Review:
 
     def __init__(self, session: Session, truth: Telemetry | None = None, *, with_frames: bool = True) -> None:
         if truth is not None and not truth.has_position:
-            raise InputError(f"{path_of(truth)}: holds no latitude and longitude, so it cannot be the truth")
+            raise InputError(f"{truth.path}: holds no latitude and longitude, so it cannot be the truth")
         self.session = session
         self.truth = truth
         self._truth_offset_s = _truth_offset_s(truth, session) if truth else 0.0
@@ -52,7 +51,9 @@ class Review:
         return score_track(rows["time_s"], rows["state"] == FIXED, rows["lon_lat"], rows["cov_en_m2"], true_lon_lat)
 
     def truth_name(self) -> str:
-        return path_of(self.truth).name if self.truth else "the withheld GPS"
+        if self.truth is None:
+            return "the withheld GPS"
+        return self.truth.path.name if self.truth.path else "the truth"
 
     def summary(self) -> list[str]:
         """The score as a few lines of text; none where there is no score."""
@@ -80,7 +81,7 @@ class Review:
 def _truth_offset_s(truth: Telemetry, session: Session) -> float:
     """A table is on the telemetry's clock, or else on the frames'. Any other log is tied to the frames by itself."""
     footage, telemetry = session.footage, session.telemetry
-    if isinstance(telemetry, Telemetry) and path_of(truth).samefile(path_of(telemetry)):
+    if truth is telemetry or _in_one_file(truth, telemetry):
         return session.clock_offset_s
     if truth.shares_video_clock:
         return 0.0
@@ -93,3 +94,9 @@ def _truth_offset_s(truth: Telemetry, session: Session) -> float:
     if truth.row_times_s is not None and clocks.overlaps(truth, footage, 0.0) and not clocks.outlasts(truth, footage):
         return 0.0
     return clocks.clock_offset_s(truth, footage)
+
+
+def _in_one_file(truth: Telemetry, telemetry: object) -> bool:
+    if not isinstance(telemetry, Telemetry) or truth.path is None or telemetry.path is None:
+        return False
+    return truth.path.samefile(telemetry.path)

@@ -23,10 +23,8 @@ def plot_surveys(path: Path, surveys: list[Survey]) -> None:
     for place, survey in enumerate(shown, 1):
         axes = figure.add_subplot(math.ceil(len(shown) / columns), columns, place)
         draw_map(axes, survey.plane, survey.box_m)
-        (left, top), (right, bottom) = (
-            survey.box_m[0],
-            survey.box_m[0] + np.multiply(survey.grades.shape[::-1], survey.step_m),
-        )
+        left, top = survey.box_m[0]
+        right, bottom = survey.box_m[0] + np.multiply(survey.grades.shape[::-1], survey.step_m)
         layer = np.ma.masked_less_equal(survey.grades, GAP)
         axes.imshow(layer, cmap=ListedColormap(colours), vmin=0, vmax=3, alpha=0.35, extent=(left, right, bottom, top))
         axes.set(xlim=survey.box_m[:, 0], ylim=survey.box_m[::-1, 1])

@@ -7,9 +7,8 @@ import pytest
 
 import navmatch
 from navmatch import Camera, Gnss, InputError, Locator, OutputError, Prior, Session
-from navmatch.flight import pacing
+from navmatch.flight import instruments, pacing
 from navmatch.flight import session as sessions
-from navmatch.flight.pending import read_telemetry
 
 
 class Kept:
@@ -43,12 +42,12 @@ def locator(reference):
 
 
 def fly(locator, footage="frames", log="log.csv", **options):
-    with Session(locator, footage, telemetry=read_telemetry(log), **options) as session:
+    with Session(locator, footage, telemetry=navmatch.read_telemetry(log), **options) as session:
         return list(session)
 
 
 def test_a_flight_in_a_few_lines(locator, recording):
-    outputs = [Kept(), navmatch.Logbook(Path("track.gpx"))]
+    outputs = [Kept(), navmatch.Logbook("track.gpx")]
     points = fly(locator, outputs=outputs, use_gps=True, gps_until_s=0.5)
     assert points[-1].state == "fixed"
     assert recording.miss_m(points[-1].to_dict()) < 4
@@ -115,7 +114,8 @@ def test_a_recording_plays_in_real_time_for_an_autopilot(locator, recording, giv
             super().give(point, exposed_s)
             clock[0] += 0.7 if len(self.given) == 4 else 0
 
-    monkeypatch.setattr(sessions, "Autopilot", Slow)
+    for module in (sessions, instruments):
+        monkeypatch.setattr(module, "Autopilot", Slow)
     monkeypatch.setattr(pacing, "now_s", lambda: clock[0])
     monkeypatch.setattr(pacing.time, "sleep", lambda wait_s: clock.append(clock.pop() + wait_s))
     autopilot = Slow()

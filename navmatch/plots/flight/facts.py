@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 
 from navmatch.core.types import Array
-from navmatch.flight.pending import path_of
 from navmatch.flight.session import Session
 from navmatch.io.telemetry import Telemetry
 from navmatch.locate.footprint import Footprint
@@ -29,8 +28,8 @@ def facts(review: Review, rows: Array, plane: Plane, footprint: Footprint | None
     listed += [("Map", Path(session.locator.reference.path).name), ("Map resolution", f"{plane.gsd_m:.2g} m a pixel")]
     listed += [("Damage to the map", line) for line in getattr(session.locator.reference, "damage", ())]
     listed += _camera_facts(session, rows, plane, footprint)
-    if isinstance(session.telemetry, Telemetry):
-        listed.append(("Telemetry", path_of(session.telemetry).name))
+    if isinstance(session.telemetry, Telemetry) and session.telemetry.path:
+        listed.append(("Telemetry", session.telemetry.path.name))
         listed.append(("Its clock less the frames'", f"{session.clock_offset_s:.2f} s"))
         listed += [("Note on the telemetry", note) for note in session.telemetry.notes + session.telemetry.warnings]
     listed.append(("Median time for a frame", f"{np.median(rows['time_ms']):.0f} ms"))
