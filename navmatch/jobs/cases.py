@@ -230,14 +230,23 @@ class Case:
         prior = merge_priors(given, tagged)
         if camera and not (self.setup.camera or self.setup.hfov):
             prior = replace(prior, from_tags=(*prior.from_tags, "camera"))
-        if camera is None and self._needs_camera:
-            log.warning("%s: without --camera or --hfov, height, roll, pitch and --dem are not used", self.live)
         # Tags are sometimes wrong, so a search under tags alone widens to everything.
         only_tags = bool(tagged.from_tags) and not self.priors.keys() & {"heading_deg", "gsd_m", "height_m"}
-        setup = replace(self.setup, exhaustive=self.setup.exhaustive or only_tags)
-        return Job(setup.locator(camera), prior, live, infrared, mask)
+        locator = replace(self.setup, exhaustive=self.setup.exhaustive or only_tags).locator(camera)
+        if camera is None and self._needs_camera:
+            log.warning("%s: without --camera or --hfov, height, roll, pitch and --dem are not used", self.live)
+        return Job(locator, prior, live, infrared, mask)
 
     def run(self, job: Job) -> Fix | NoFix:
+        """A refusal on a damaged map is an error, since the frame may show the part that is lost."""
+        reference = job.locator.reference
+        with reference.warnings_held():
+            result = self._located(job)
+            if not result and reference.damage:
+                raise InputError(reference.damage[0])
+        return result
+
+    def _located(self, job: Job) -> Fix | NoFix:
         try:
             return job.locator.locate(job.live, job.infrared, job.prior, job.mask, diagnose=self.diagnose)
         except TooSteepError as error:

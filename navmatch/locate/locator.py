@@ -190,6 +190,8 @@ class Locator:
             return result
         if any(area.may_show_ground(request.clock) for area in first.areas):
             return result
+        if self.reference.damage:
+            return NoFix(Reason.NOT_ON_MAP, self.reference.damage[0])
         if prior.lat is None:
             raise InputError(f"{self.reference.path}: holds no picture: it is all nodata")
         return ALL_NODATA

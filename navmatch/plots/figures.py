@@ -22,7 +22,6 @@ from navmatch.imagery.sources import Source
 from navmatch.io.output import replacing
 from navmatch.maps import ReferenceMap
 from navmatch.maps.plane import Plane
-from navmatch.maps.raster import Files
 
 BLUE = "#0072b2"
 SKY = "#56b4e9"
@@ -159,7 +158,8 @@ def draw_frame(axes: Axes, frame: Source, name: str) -> None:
 
 def _place(fix: Fix, reference: ReferenceMap) -> tuple[Plane, Array]:
     """The plane under a fix, and the transform to it from the pixels of the fix's own file."""
-    if fix.lat is None or not (georeference := Files().header(Path(fix.map_file)).georeference):
+    georeference = reference.georeference_of(fix.map_file)
+    if georeference is None:
         return reference.planes[0], reference.planes[0].plane_from_map
     plane = plane_under(reference, np.array([fix.lon, fix.lat]))
     pixels = box_corners(bounds(fix.correspondences.map_px[fix.correspondences.inlier]))
