@@ -135,6 +135,10 @@ class SecondReceiver(Output):
             yield Finding("unsafe", f"Set GPS_PRIMARY to {1 - slot}, or navmatch displaces a healthy receiver.")
         if has_bit(parameters.get("EK3_AFFINITY", 0), 0):
             yield Finding("unsafe", "Clear bit 0 of EK3_AFFINITY, or one estimator uses navmatch even with GNSS.")
+        if not self.vehicle.receivers.healthy_slots:
+            first, second = (_name_in_use(self.vehicle, names) for names in TYPES)
+            advice = f"to start with no GNSS, set {first} to 14 and {second} to 0"
+            yield Finding("note", f"ArduPilot arms only once every receiver has a fix; {advice}.")
 
 
 class ExternalNavigation(LocalOutput):

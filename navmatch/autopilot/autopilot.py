@@ -9,6 +9,7 @@ from typing_extensions import Self
 from navmatch.autopilot.ports import Port
 from navmatch.autopilot.summary import FeedSummary
 from navmatch.core.camera import Camera
+from navmatch.core.clock import now_s
 from navmatch.core.errors import InputError
 from navmatch.core.gnss import Gnss
 from navmatch.core.priors import Prior
@@ -18,7 +19,7 @@ from navmatch.tracking.points import TrackPoint
 __all__ = ["KINDS", "Autopilot", "FeedSummary"]
 
 KINDS = ("auto", "ardupilot", "px4", "vision")
-TAKEOFF_RADIUS_M = 30.0  # a start that is known this well stands on the ground that the terrain model has there
+TAKEOFF_RADIUS_M = 25.0  # a start that is known this well stands on the ground that the terrain model has there
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +57,7 @@ class Autopilot:
         self._crash: str | None = None
         altitude_m = takeoff_altitude_m(start or Prior(), terrain)
         self._port = Port(address)
-        self._link = Link(self._port)
+        self._link = Link(self._port, now_s)
         self._feeder = Feeder(self._link, kind, altitude_m)
         try:
             self._feeder.connect()

@@ -31,7 +31,6 @@ class Report:
     speed_sigma_m_s: float
     height_m: float | None = None  # above the ground
     altitude_m: float | None = None  # above sea level
-    receiver_rejected: bool = False
     resets: int = 0
 
 
@@ -79,6 +78,5 @@ class Feed:
             speed_sigma_m_s=point.speed_sigma_m_s,
             height_m=point.height_m,
             altitude_m=point.altitude_m if point.altitude_datum == "sea level" else None,
-            receiver_rejected=newest.gnss == "rejected",
             resets=point.resets,
         )

@@ -16,6 +16,7 @@ from navmatch.core.errors import InputError
 
 PERIOD_S = 0.1  # PX4 starts on vision only with gaps under 200 ms, and ArduPilot wants a receiver's mean under 215
 ORIGIN_WAIT_S = 2.0  # for the autopilot to say that it has one already
+OWN_ORIGIN_WAIT_S = 12.0  # for it to take one from its receiver
 ASK_FOR_ALTITUDE = "give the take-off point's altitude above sea level with --takeoff-elevation"
 NO_ALTITUDE = Trouble("no altitude, so no position sent", f"positions are held back: {ASK_FOR_ALTITUDE}", 2.0)
 NO_ORIGIN = Trouble("no origin, so no position sent", "positions are held back: the autopilot has no origin", 15.0)
@@ -36,15 +37,17 @@ class Feeder:
         self._paired: Vehicle | None = None
         self._refusal: str | None = None
         self._unmet: str | None = None
-        self._origin_due_s = math.inf
+        self._paired_s = math.inf
+        self._origin_due_s = -math.inf
         self._receiver_altitude_m: float | None = None
         self._due_s = -math.inf
 
     def connect(self) -> None:
         """Raises InputError where feeding would be of no use, or would do harm."""
+        is_heard = self._link.connect()
         if self._kind is None:
             return
-        if not self._link.connect() and self._kind == "auto":
+        if not is_heard and self._kind == "auto":
             raise InputError(
                 f"{self._link.address}: no autopilot's heartbeat came within {HEARTBEAT_WAIT_S:g} s;"
                 " check the address, or name the output and navmatch will wait for it"
@@ -62,7 +65,7 @@ class Feeder:
         if self._output and self._output.vehicle is link.vehicle:
             self._send(self._output)
         self._watch.check_streams()
-        self._watch.check_receiver(self.feed.latest)
+        self._watch.check_agreement(self.feed.latest)
 
     def finish(self) -> None:
         if self._output:
@@ -97,7 +100,7 @@ class Feeder:
         log.info("%s: feeding %s with %s", self._link.address, describe(vehicle), output.message_name)
         self._output = output
         self._refusal = None
-        self._origin_due_s = self._link.now_s() + ORIGIN_WAIT_S
+        self._paired_s = self._link.now_s()
 
     def _pair_in_flight(self) -> None:
         """The autopilot came late, or has rebooted and may have other settings."""
@@ -153,11 +156,13 @@ class Feeder:
         return (report.height_m or 0.0) if above_takeoff_m is None else above_takeoff_m
 
     def _seek_origin(self, report: Report) -> Trouble:
-        """Offers the present position, at the height of take-off, to an autopilot that will get no origin otherwise."""
+        """Offers the present position, at the height of take-off, to an autopilot that gets no origin otherwise."""
         vehicle = self._link.vehicle
         has_receiver = vehicle.receivers.reading_at(report.sent_s) is not None
         is_located = vehicle.estimator is not None and vehicle.estimator.has_position
-        if vehicle.autopilot is None or has_receiver or is_located:  # PX4 would move an origin that it has
+        # PX4 would move an origin that it has, so any sign of one earns it more time to answer.
+        wait_s = OWN_ORIGIN_WAIT_S if has_receiver or is_located else ORIGIN_WAIT_S
+        if vehicle.autopilot is None or report.sent_s < self._paired_s + wait_s:
             return NO_ORIGIN
         if report.altitude_m is None:
             return NO_ALTITUDE

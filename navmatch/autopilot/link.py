@@ -9,7 +9,6 @@ from navmatch.autopilot.dialect import Message, mavlink
 from navmatch.autopilot.pairing import FIRMWARES
 from navmatch.autopilot.ports import Wire
 from navmatch.autopilot.vehicle import GIMBAL, Vehicle
-from navmatch.core import clock
 
 HEARTBEAT_WAIT_S = 5.0
 BEAT_S = 1.0
@@ -34,7 +33,7 @@ class Link:
     One thread drives it, through `listen`. A `passive` link asks for no streams, and so changes nothing at all.
     """
 
-    def __init__(self, wire: Wire, now_s: Callable[[], float] = clock.now_s, *, passive: bool = False) -> None:
+    def __init__(self, wire: Wire, now_s: Callable[[], float], *, passive: bool = False) -> None:
         self.address = wire.address
         self.now_s = now_s
         self.vehicle = Vehicle()

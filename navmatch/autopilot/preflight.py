@@ -56,8 +56,10 @@ def _facts(link: Link) -> dict[str, str]:
         "Origin": f"{vehicle.origin.lat:.6f}, {vehicle.origin.lon:.6f}" if vehicle.origin else "none yet",
         "Estimator": "not heard",
         "Round trip": f"{1000 * statistics.median(link.round_trips_s):.0f} ms" if link.round_trips_s else "no answer",
-        "Clock": "not set" if vehicle.clock_ahead_s is None else f"{vehicle.clock_ahead_s:+.1f} s from this computer's",
+        "Clock": "not set",
     }
+    if vehicle.clock_ahead_s is not None:
+        facts["Clock"] = f"{abs(vehicle.clock_ahead_s):.1f} s from this computer's"
     if vehicle.estimator:
         facts["Estimator"] = "has a position" if vehicle.estimator.has_position else "has no position"
     return facts

@@ -137,8 +137,9 @@ class ExternalVision(LocalOutput):
 
 
 def _deferring(report: Report, vehicle: Vehicle) -> Report:
+    """Even to a receiver that the camera contradicts: that alarm may be false, and is the pilot's to act on."""
     uses_receiver = has_bit(vehicle.parameters.get("EKF2_GPS_CTRL", 1), POSITION_BIT)
-    if not uses_receiver or report.receiver_rejected or not vehicle.receivers.is_settled(report.sent_s):
+    if not uses_receiver or not vehicle.receivers.is_settled(report.sent_s):
         return report
     return replace(
         report,

@@ -84,8 +84,8 @@ class Vehicle:
         elif name == "AUTOPILOT_VERSION" and message.flight_sw_version:
             major, minor, patch, _ = message.flight_sw_version.to_bytes(4, "big")
             self.version = major, minor, patch
-        elif name == "PARAM_VALUE":
-            self.parameters[message.param_id] = _parameter_value(message)
+        elif name == "PARAM_VALUE" and math.isfinite(value := _parameter_value(message)):
+            self.parameters[message.param_id] = value
         elif name == "SYSTEM_TIME" and message.time_unix_usec:
             self.clock_ahead_s = message.time_unix_usec / 1e6 - now_s
 

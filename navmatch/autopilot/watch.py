@@ -100,7 +100,7 @@ class Watch:
                 trouble = Trouble(f"no {name}", f"{link.address}: {name} {what}", after_s=SILENCE_S)
             self._alarms.set(name, trouble)
 
-    def check_receiver(self, point: TrackPoint | None) -> None:
+    def check_agreement(self, point: TrackPoint | None) -> None:
         """An alarm stands while the receiver is being checked again."""
         if point is None or point.gnss == "checking":
             return
@@ -112,9 +112,9 @@ class Watch:
                 f"GNSS and the camera disagree{distance}; the autopilot may still be following GNSS",
                 severity=mavlink.MAV_SEVERITY_CRITICAL,
             )
-        elif point.gnss == "used" and self._alarms.is_standing("receiver"):
+        elif point.gnss == "used" and self._alarms.is_standing("agreement"):
             self._link.tell_pilot(mavlink.MAV_SEVERITY_NOTICE, "GNSS and camera agree again")
-        self._alarms.set("receiver", trouble)
+        self._alarms.set("agreement", trouble)
 
     def note_sent(self, report: Report, output: Output) -> None:
         self.last_report = report
@@ -123,6 +123,7 @@ class Watch:
         self._alarms.set("withheld", None)
         self._check_timing(report, output)
         self._check_use(report, output)
+        self._check_handover(report)
 
     def note_loss(self) -> None:
         self._last_tick_s = None
@@ -199,6 +200,14 @@ class Watch:
             detail = "the autopilot rejects the positions as too far from its own"
             rejected = Trouble("positions rejected", detail, REJECTION_S)
         self._alarms.set("rejected", rejected)
+
+    def _check_handover(self, report: Report) -> None:
+        receivers = self._link.vehicle.receivers
+        trouble = None
+        if receivers.healthy_slots and receivers.reading_at(report.time_s) is None:
+            text = "GNSS lost; feeding from the camera"
+            trouble = Trouble(text, text, after_s=1.0, all_clear="GNSS is back")
+        self._alarms.set("handover", trouble)
 
     def _count_use(self, estimator: Estimator, is_needed: bool) -> None:
         self._counts["judged"] += 1

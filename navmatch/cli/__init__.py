@@ -13,6 +13,7 @@ COMMANDS = {
     "match": "Locate one frame, or a visible and infrared pair, on a map.",
     "batch": "Locate every row of a table.",
     "track": "Follow a video or a camera, and feed an autopilot.",
+    "preflight": "Check that an autopilot is set up to take navmatch's positions.",
     "telemetry": "Show what is understood of a flight log, a table or subtitles.",
     "fuse": "Fuse a visible and an infrared image into one.",
     "detect": "Find objects with a detector that you trained, or score it.",

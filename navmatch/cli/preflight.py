@@ -6,6 +6,7 @@ import click
 
 from navmatch.autopilot.autopilot import KINDS
 from navmatch.autopilot.ports import Port
+from navmatch.core.clock import now_s
 
 LABELS = {"unsafe": "Unsafe", "change": "Change", "note": "Note"}
 
@@ -25,7 +26,7 @@ def command(link: str, kind: str) -> int:
     from navmatch.autopilot.preflight import preflight
 
     with closing(Port(link)) as port:
-        result = preflight(Link(port, passive=True), kind)
+        result = preflight(Link(port, now_s, passive=True), kind)
     for name, fact in result.facts.items():
         click.echo(f"{name:<12}{fact}")
     click.echo()

@@ -294,6 +294,9 @@ class SimulatedWire:
         self._up.append((self.mock.now_s + self._delay_s, content))
         self.mock.receive(_arrived(self._up, self.mock.now_s))
 
+    def close(self) -> None:
+        """There is nothing to let go of."""
+
 
 def _arrived(queue: deque[tuple[float, bytes]], time_s: float) -> bytes:
     content = b""

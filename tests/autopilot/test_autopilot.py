@@ -12,7 +12,7 @@ from navmatch import Autopilot, Camera, InputError, Prior
 from navmatch.autopilot import link
 from navmatch.autopilot.autopilot import takeoff_altitude_m
 from navmatch.autopilot.ports import Port
-from navmatch.cli.preflight import command
+from navmatch.cli import main
 from navmatch.core.clock import now_s
 from navmatch.simulation.autopilot import served
 
@@ -82,7 +82,7 @@ def test_the_take_off_altitude_is_above_sea_level_or_unknown(datum, start, altit
 
 def test_the_preflight_command(bench, capsys):
     with served(bench("ardupilot", parameters={"GPS2_TYPE": 0}).mock) as address:
-        assert command.main([address], standalone_mode=False) == 1
+        assert main(["preflight", address]) == 1
     printed = capsys.readouterr().out
     assert "ArduPilot 4.6.3" in printed and "Set GPS2_TYPE to 14" in printed and printed.endswith("Not ready.\n")
 

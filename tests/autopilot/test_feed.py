@@ -37,7 +37,7 @@ def test_gnss_is_handed_over_and_back_without_being_displaced(bench, setup):
     assert np.median(with_gnss) < 1.5 < np.median(without) < 6.5
     summary = flight.feeder.summary()
     assert summary.failure is None and MESSAGES[setup] in summary.text and "100% of the time" in summary.text
-    assert flight.texts() == []
+    assert flight.texts() == ["GNSS lost; feeding from the camera", "GNSS is back"]
 
 
 @pytest.mark.parametrize("setup", MESSAGES)
@@ -167,9 +167,16 @@ def test_no_origin_is_forced_on_an_autopilot_that_is_about_to_get_its_own(bench)
     assert flight.mock.all("SET_GPS_GLOBAL_ORIGIN") == [] and flight.mock.all("ODOMETRY")
 
 
-def test_px4_gets_the_true_error_beside_a_receiver_that_the_camera_contradicts(bench):
-    flight = bench("px4", gnss=always).connect().fly(3, lambda t: {"gnss": "used"})
+def test_an_origin_is_set_where_a_healthy_receiver_gives_none(bench, monkeypatch):
+    flight = bench("px4 vision", gnss=always, parameters={"EKF2_GPS_CTRL": 0})
+    monkeypatch.setattr(flight.rules, "take_receiver", lambda measurement: None)
+    assert flight.connect().fly(16).rules.has_position
+
+
+def test_px4_keeps_to_a_receiver_that_the_camera_contradicts_until_the_pilot_turns_it_off(bench):
+    flight = bench("px4", gnss=always).connect().fly(3, lambda t: {"gnss": "rejected"})
     assert flight.mock.all("GLOBAL_POSITION_SENSOR")[-1].eph == 10
+    flight.mock.say(mavlink.MAVLink_param_value_message(b"EKF2_GPS_CTRL", 0, mavlink.MAV_PARAM_TYPE_INT32, 1, 0))
     flight.fly(4, lambda t: {"gnss": "rejected"})
     assert flight.mock.all("GLOBAL_POSITION_SENSOR")[-1].eph == pytest.approx(3, abs=0.01)
 
