@@ -1,6 +1,8 @@
 """Fuzz one of the readers with atheris (`pip install atheris`). Anything but a NavmatchError is a finding.
 
-python benchmarks/fuzz.py calibration|table|telemetry|subtitles|yolo|coco|manifest|alignment|area [SECONDS]
+python benchmarks/fuzz.py READER [SECONDS]
+
+where READER is one of the names in `READERS`.
 """
 
 import json
@@ -15,10 +17,16 @@ from contextlib import suppress
 from pathlib import Path
 
 import atheris
+import numpy as np
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from tests.telemetry import logfiles
 
 with atheris.instrument_imports(include=["navmatch"]):
     import navmatch
+    from navmatch.flight.sources import open_frames
     from navmatch.io.label_formats import coco_entries, yolo_entry
+    from navmatch.io.records import to_json
     from navmatch.io.telemetry import read_telemetry
     from navmatch.io.text import read_json
     from navmatch.jobs.cases import read_cases
@@ -32,7 +40,26 @@ COCO = {
     "annotations": [{"id": 4, "image_id": 1, "category_id": 3, "bbox": [10, 10, 40, 30], "iscrowd": 0}],
 }
 RIG = {"navmatch_alignment": 1, "visible_from_infrared": [[1, 0, 2], [0, 1, 3], [0, 0, 1]]}
-# The file's name, its reader, and good files to start from.
+
+
+def use_telemetry(path):
+    telemetry = read_telemetry(path, (47, 8))
+    for time_s in (telemetry.times_s[0], telemetry.times_s.mean(), telemetry.times_s[-1]):
+        telemetry.prior_at(time_s), telemetry.gnss_at(time_s), telemetry.focal_35mm_at(time_s)
+    return telemetry.course(), telemetry.view_heading(), [to_json(sample) for sample in telemetry.samples()]
+
+
+def write_mcap(path):
+    next(logfiles.write_bag(path.with_name("mcap"), 0.6).glob("*.mcap")).replace(path)
+
+
+def write_images(path):
+    with logfiles.BagWriter(path) as bag:
+        image = bag.make("sensor_msgs/Image", bag.header(10**15), 4, 4, "bgr8", 0, 12, np.zeros(48, np.uint8))
+        bag.add("/camera", 10**15, image)
+
+
+# The file's name, its reader, and good files to start from: each one's text, or what writes it.
 READERS = {
     "calibration": (
         "camera.yaml",
@@ -51,15 +78,25 @@ READERS = {
     ),
     "telemetry": (
         "log.csv",
-        lambda path: read_telemetry(path).at(0.5),
+        use_telemetry,
         "time,heading,lat,lon,gimbal_yaw,gimbal_pitch\n0,350,47,8,30,-90\n1,10,47.1,8.1,31,-80\n",
         "time\theight\n2026-05-01T10:00:00+02:00\t120\n",
+        "time(millisecond);latitude;longitude;height_above_takeoff(feet);yaw_rad\n0;47,1;8,2;1.300,5;1,5\n",
+        "timestamp,lat,lon,yaw,roll\n0,47,8,1.57,0.11\n250000,47,8.001,1.58,0.12\n500000,47,8.002,1.56,0.1\n",
     ),
     "subtitles": (
         "log.srt",
-        lambda path: read_telemetry(path).at(0.5),
+        use_telemetry,
         "1\n00:00:00,000 --> 00:00:01,000\n[latitude: 47] [longitude: 8] [rel_alt: 90.2] [gb_yaw: 3 gb_pitch: -90]\n",
+        "1\n00:00:00,000 --> 00:00:01,000\nGPS (8.1, 47.1, 15), D 6.7m, H 85.8m, G.PRY (-24.4, 0.0, 110.4)\n",
+        lambda path: path.write_text(logfiles.write_subtitles(path, 1).read_text()[:1000]),
     ),
+    "dataflash": ("log.bin", use_telemetry, lambda path: logfiles.write_dataflash(path, 0.8, extras=True)),
+    "tlog": ("log.tlog", use_telemetry, lambda path: logfiles.write_tlog(path, 0.8, extras=True)),
+    "ulog": ("log.ulg", use_telemetry, lambda path: logfiles.write_ulog(path, 0.8, extras=True)),
+    "bag": ("log.bag", use_telemetry, lambda path: logfiles.write_bag(path, 0.6)),
+    "mcap": ("log.mcap", use_telemetry, write_mcap),
+    "bag-images": ("images.bag", lambda path: list(open_frames(str(path))), write_images),
     "yolo": ("a.txt", lambda path: yolo_entry(path, 2), "1 0.3 0.5 0.4 0.6\n0 .5 .5 1e-1 1\n"),
     "coco": ("boxes.json", lambda path: coco_entries(path, read_json(path)), json.dumps(COCO)),
     "manifest": (
@@ -97,9 +134,12 @@ def main(reader, seconds=30):
     shutil.copytree(LIBRARY / "tiles", folder / "tiles")
     (folder / "corpus").mkdir()
     for number, seed in enumerate(seeds):
-        (folder / name).write_text(seed)
+        if callable(seed):
+            seed(folder / name)
+        else:
+            (folder / name).write_text(seed)
         read(folder / name)
-        (folder / f"corpus/{number}").write_text(seed)
+        shutil.copy(folder / name, folder / f"corpus/{number}")
     logging.disable()
     warnings.simplefilter("error", RuntimeWarning)  # it would be a second line of error
 
@@ -108,7 +148,7 @@ def main(reader, seconds=30):
         with suppress(navmatch.NavmatchError):
             read(folder / name)
 
-    limits = f"-max_total_time={seconds}", "-timeout=10", "-max_len=8192", "-seed=1", f"-artifact_prefix={folder}/"
+    limits = f"-max_total_time={seconds}", "-timeout=10", "-max_len=65536", "-seed=1", f"-artifact_prefix={folder}/"
     atheris.Setup([sys.argv[0], *limits, str(folder / "corpus")], one, custom_mutator=mutate)
     atheris.Fuzz()
 

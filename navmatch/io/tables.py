@@ -22,6 +22,7 @@ HEADER_WITHIN_CHARACTERS = 1 << 17
 NOT_MISSPELT = {"alt", "altitude", "date", "dir", "file", "line", "weight"}  # words in their own right
 NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+GROUPED = re.compile(r"[+-]?\d{1,3}([,. '])\d{3}(\1\d{3})*(?!\1)[.,]\d+")  # as 1,200.25 or 1 200,25
 TOO_MANY_CELLS = "has more cells than the header; a comma within a cell needs quotes"
 
 log = logging.getLogger(__name__)
@@ -130,14 +131,14 @@ def _find_header(text: str, is_known: Callable[[str], bool]) -> tuple[int, str]:
 
 def decimal_marks(cells: Iterable[str]) -> frozenset[str]:
     """The marks of those numbers in which a mark cannot be grouping thousands."""
-    texts = {_plain(cell) for cell in set(cells)}
+    texts = {_ungrouped(cell) for cell in set(cells)}
     proofs = [text for text in texts if NUMBER.fullmatch(text) and not MAYBE_THOUSANDS.fullmatch(text)]
     return frozenset(mark for mark in ".," if any(mark in number for number in proofs))
 
 
 def parse_number(cell: str, marks: frozenset[str]) -> float:
     """A ValueError's text continues a sentence that starts with the column's name."""
-    text = _plain(cell)
+    text = _ungrouped(cell)
     if not NUMBER.fullmatch(text) or not math.isfinite(value := float(text.replace(",", "."))):
         raise ValueError(f"is '{cell[:60]}', which is not a number")
     mark = "," if "," in text else "."
@@ -145,6 +146,12 @@ def parse_number(cell: str, marks: frozenset[str]) -> float:
         whole = text.replace(mark, "")
         raise ValueError(f"is '{text}', which could mean {whole} or {value:g}; write {whole} or {text}0")
     return value
+
+
+def _ungrouped(cell: str) -> str:
+    text = _plain(cell)
+    grouped = GROUPED.fullmatch(text)
+    return text.replace(grouped[1], "") if grouped else text
 
 
 def _plain(text: str) -> str:

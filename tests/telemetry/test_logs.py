@@ -67,6 +67,14 @@ def test_a_gimbal_and_a_rangefinder(tmp_path, name):
     assert prior.height_m == pytest.approx(logfiles.RANGE_M * upright, abs=0.01)
 
 
+def test_records_of_a_newer_firmware_are_stepped_over(tmp_path):
+    path = logfiles.write_dataflash(tmp_path / "a.bin")
+    path.write_bytes(path.read_bytes().replace(b"Qffffff", b"Q?fffff"))
+    telemetry = read_telemetry(path)
+    check_moment(telemetry, BOOT_S, 2)
+    assert telemetry.warnings == ()
+
+
 def test_a_radios_bursts_are_taken_out(tmp_path):
     path = logfiles.write_tlog(tmp_path / "a.tlog", delay_s=lambda index: 0.2 - index % 3 / 10)
     headings = read_telemetry(path).columns["heading"]

@@ -168,6 +168,8 @@ def test_small_degrees_stay_degrees(read):
         (["time;height", "0;1,500"], "1500 or 1.5"),
         (["time,heading", "01/02/2026 10:00:00,90"], "line 2.*a date like"),
         (["time,heading", "2026-05-01 10:00:00Z,90", "2026-05-01 10:00:01,90"], "line 3.*zone"),
+        (["time,heading", *["1.78E+12,90"] * 9], "line 3: time stands still"),
+        (["time,heading", *[f"2026-05-01 10:0{index // 9},90" for index in range(27)]], "line 3: time stands still"),
         (["frame,heading", "0,90"], "no column 'time'"),
         (["time,battery", "0,90"], "holds no heading"),
     ],
@@ -201,16 +203,16 @@ def test_rows_stamped_to_the_second_are_spread_through_it(read):
     ("header", "row"),
     [
         (
-            "time(millisecond),datetime(utc),latitude,longitude,height_above_takeoff(feet),height_above_ground_at_drone_location(feet),altitude_above_seaLevel(feet),height_sonar(feet),speed(mph),max_altitude(feet), compass_heading(degrees), pitch(degrees), roll(degrees),gimbal_heading(degrees),gimbal_pitch(degrees),altitude(feet),message",
-            "2500,2026-05-01 10:00:02,47.5,8.5,100,Available with any HD 360 subscription,1500,0,20,1500,250,-12,3,250,-60,1500,",
+            "time(millisecond),datetime(utc),latitude,longitude,height_above_takeoff(feet),height_above_ground_at_drone_location(feet),altitude_above_seaLevel(feet),height_sonar(feet),speed(mph),max_altitude(feet), xSpeed(mph), ySpeed(mph), compass_heading(degrees), pitch(degrees), roll(degrees),gimbal_heading(degrees),gimbal_pitch(degrees),altitude(feet),message",
+            "2500,2026-05-01 10:00:02,47.5,8.5,100,Available with any HD 360 subscription,1500,0,20,1500,-10,-20,250,-12,3,250,-60,1500,",
         ),
         (
-            "latitude,longitude,altitude(m),speed(mps),time(millisecond),datetime(utc),datetime(local),home_latitude,pitch(deg),roll(deg),yaw(deg),pitchRaw,gimbalPitchRaw,gimbalRollRaw,gimbalYawRaw,timestamp",
-            "47.5,8.5,30.48,9,2500,2026-05-01 10:00:02.5,2026-05-01 12:00:02.5,47.4,-12,3,-110,-120,-600,0,0,1777629602500",
+            "latitude,longitude,altitude(m),speed(mps),velocityX(mps),velocityY(mps),time(millisecond),datetime(utc),datetime(local),home_latitude,pitch(deg),roll(deg),yaw(deg),pitchRaw,gimbalPitchRaw,gimbalRollRaw,gimbalYawRaw,timestamp",
+            "47.5,8.5,30.48,9,-4.4704,-8.9408,2500,2026-05-01 10:00:02.5,2026-05-01 12:00:02.5,47.4,-12,3,-110,-120,-600,0,0,1777629602500",
         ),
         (
-            "sep=,\nCUSTOM.date [local],CUSTOM.updateTime [local],OSD.flyTime,OSD.flyTime [s],OSD.latitude,OSD.longitude,OSD.height [ft],OSD.heightMax [ft],OSD.pitch,OSD.roll,OSD.yaw,OSD.yaw [360],GIMBAL.mode,GIMBAL.pitch,GIMBAL.yaw,GIMBAL.yaw [360]",
-            "5/1/2026,12:00:02.50 PM,0m 2.5s,2.5,47.5,8.5,100,120,-12,3,-110,250,Follow Yaw,-60,-110,250",
+            "sep=,\nCUSTOM.date [local],CUSTOM.updateTime [local],OSD.flyTime,OSD.flyTime [s],OSD.latitude,OSD.longitude,OSD.height [ft],OSD.heightMax [ft],OSD.xSpeed [MPH],OSD.ySpeed [MPH],OSD.pitch,OSD.roll,OSD.yaw,OSD.yaw [360],GIMBAL.mode,GIMBAL.pitch,GIMBAL.yaw,GIMBAL.yaw [360]",
+            "5/1/2026,12:00:02.50 PM,0m 2.5s,2.5,47.5,8.5,100,120,-10,-20,-12,3,-110,250,Follow Yaw,-60,-110,250",
         ),
     ],
     ids=["Airdata", "Litchi", "DJI flight record"],
@@ -221,6 +223,25 @@ def test_flight_apps(read, header, row):
     assert (gnss.lat, gnss.lon, prior.above_takeoff_m) == pytest.approx((47.5, 8.5, 30.48))
     assert (prior.heading_deg, prior.airframe_heading_deg, prior.pitch_deg) == pytest.approx((250, 250, 30))
     assert (prior.height_m, prior.velocity_en_m_s) == (None, None)
+    assert gnss.velocity_en_m_s == pytest.approx((-8.9408, -4.4704))
+
+
+def test_an_apps_date_column_ties_its_clock_to_utc(read):
+    rows = [(200 * index, f"2026-05-01 10:00:0{(index + 3) // 5}", 90) for index in range(8)]
+    telemetry = read("time(millisecond),datetime(utc),compass_heading(degrees)", *rows)
+    assert telemetry.utc_offset_s - MAY_2026_S == pytest.approx(0.6, abs=1e-6)
+
+
+def test_columns_whose_meaning_is_open_are_left_unread(read):
+    telemetry = read("time,heading,velocity_x_mps,velocity_y_mps,alt (m MSL)", (0, 90, 1, 2, 500))
+    assert list(telemetry.columns) == ["heading"]
+    assert "velocity_x_mps, velocity_y_mps, alt (m MSL)" in telemetry.warnings[0]
+
+
+def test_sparse_rows_stay_in_seconds_where_dates_or_speed_show_it(read):
+    assert np.diff(read("time,heading", (MAY_2026_S, 90), (MAY_2026_S + 120, 90)).times_s) == [120]
+    rows = [(120 * index, *place) for index, place in enumerate(eastward(3, 2000))]
+    assert read("time,lat,lon", *rows).times_s[1] == 120
 
 
 def test_a_row_cut_short_is_left_out(read):
@@ -236,3 +257,15 @@ def test_absent_values_as_programs_write_them(read):
         {"time": 1, "height": None, "heading": None},
         {"time": 2, "height": 30.5, "heading": None},
     ]
+
+
+def test_units_in_a_second_row(read):
+    telemetry = read("time,height,heading,mode", "ms,[ft],deg,-", "0,100,1.25,a", "5,100,1.25,a")
+    assert telemetry.values_at(0.005) == pytest.approx({"height": 30.48, "heading": 1.25})
+    assert telemetry.times_s[1] == 0.005
+
+
+def test_what_a_spreadsheet_makes_of_dates_and_thousands(read):
+    telemetry = read("datetime;height", "46143,416666667;1.200,25", "46143,416678241;1 200,5")
+    assert (telemetry.times_s - MAY_2026_S).tolist() == [0, 1]
+    assert (telemetry.columns["height"].values.tolist(), telemetry.utc_offset_s) == ([1200.25, 1200.5], None)

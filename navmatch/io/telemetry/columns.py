@@ -35,7 +35,7 @@ COLUMNS = {
     "velocity_east": SPEED,
     "velocity_north": SPEED,
     "gsd": Column("length", RANGES["gsd_m"]),
-    "focal_35mm": Column("focal length", (4, 5000)),
+    "focal_35mm": Column("focal length", (10, 5000)),
     "zoom": Column("ratio", (1, 500)),
 }
 GIMBAL = ("gimbal_yaw", "gimbal_pitch", "gimbal_roll")

@@ -83,16 +83,7 @@ def _read_messages(path: Path, warnings: list[str]) -> dict[str, Messages]:
     content = np.asarray(np.memmap(path, np.uint8, "r"))
     starts = _heads(content)
     types = content[starts + 2]
-    layouts = {}
-    lengths = np.zeros(256, int)
-    lengths[FORMAT_TYPE] = FORMAT.size
-    for start in starts[(types == FORMAT_TYPE) & (starts + FORMAT.size <= len(content))]:
-        kind, length, *texts = FORMAT.unpack_from(content.data, start)
-        name, field_types, field_names = map(_text, texts)
-        layout = _layout(field_types, field_names.split(","))
-        if layout and layout.itemsize == length and not lengths[kind]:
-            lengths[kind] = length
-            layouts[name] = kind, layout, field_types
+    lengths, layouts = _descriptions(content, starts[types == FORMAT_TYPE])
     if not layouts:
         raise InputError(f"{path}: not an ArduPilot log, or its first part is lost: it describes no records")
     whole = _whole_records(starts, lengths[types], len(content))
@@ -103,6 +94,23 @@ def _read_messages(path: Path, warnings: list[str]) -> dict[str, Messages]:
         kind, layout, field_types = layouts[name]
         messages[name] = _unpack(content, starts[whole & (types == kind)], layout, field_types)
     return messages
+
+
+def _descriptions(content: Array, starts: Array) -> tuple[Array, dict[str, tuple[int, np.dtype[np.void], str]]]:
+    """The length of each type of record; and by name, its type, its layout and the letters of its fields' types."""
+    layouts = {}
+    lengths = np.zeros(256, int)
+    lengths[FORMAT_TYPE] = FORMAT.size
+    for start in starts[starts + FORMAT.size <= len(content)]:
+        kind, length, *texts = FORMAT.unpack_from(content.data, start)
+        name, field_types, field_names = map(_text, texts)
+        if lengths[kind] or length < 3 or not name.replace("_", "").isalnum():
+            continue
+        lengths[kind] = length  # enough to step over a record whose fields are of a type that is not known
+        layout = _layout(field_types, field_names.split(","))
+        if layout and layout.itemsize == length:
+            layouts[name] = kind, layout, field_types
+    return lengths, layouts
 
 
 def _text(padded: bytes) -> str:

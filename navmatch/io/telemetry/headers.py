@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from navmatch.core.errors import InputError
@@ -34,8 +34,13 @@ APP_NAMES = {
     "gimbal_pitch": "gimbal_pitch_raw",
     "gimbal_roll": "gimbal_roll_raw",
 }
+# What these names mean in an app's table. Anywhere else, x and y could point any way.
+APP_VELOCITIES = {
+    "gnss_velocity_north": "x_speed osd_x_speed velocity_x",
+    "gnss_velocity_east": "y_speed osd_y_speed velocity_y",
+}
 APP_MARKS = {"heightabovetakeoff", "compassheading", "gimbalpitchraw", "osdlatitude", "osdheight", "altituderelative"}
-ANGLES = {"deg degree degrees": 1.0, "rad radian radians": 180 / math.pi, "cdeg centidegrees": 0.01}
+ANGLES = {"deg degree degrees deg_true": 1.0, "rad radian radians": 180 / math.pi, "cdeg centidegrees": 0.01}
 UNITS: dict[Quantity, dict[str, float]] = {
     "time": {
         "s sec secs second seconds": 1.0,
@@ -47,8 +52,8 @@ UNITS: dict[Quantity, dict[str, float]] = {
     "position": ANGLES | {"dege7 deg_e7 e7 1e7": 1e-7},
     "angle": ANGLES,
     "length": {
-        "m meter meters metre metres m_px": 1.0,
-        "ft foot feet": 0.3048,
+        "m meter meters metre metres m_px m_agl": 1.0,
+        "ft foot feet ft_agl": 0.3048,
         "cm cm_px": 0.01,
         "mm": 1e-3,
         "km": 1e3,
@@ -72,7 +77,7 @@ SCALES = {
 
 
 def _spellings(column: str) -> list[str]:
-    return [*NAMES.get(column, column).split(), *APP_NAMES.get(column, "").split()]
+    return " ".join([NAMES.get(column, column), APP_NAMES.get(column, ""), APP_VELOCITIES.get(column, "")]).split()
 
 
 # Without underscores, so that GimbalPitch, GIMBAL.pitch and gimbal pitch are one name.
@@ -130,10 +135,7 @@ def choose_columns(path: Path, cells: Sequence[str]) -> tuple[dict[int, Heading]
     """The heading to read for each column, by its place in the row, and the cells that are not used."""
     headings = {index: heading for index, cell in enumerate(cells) if (heading := parse_heading(cell))}
     names = {heading.name for heading in headings.values()}
-    if "gimbalpitchraw" in names:  # Litchi's altitude is above take-off
-        for index, heading in headings.items():
-            if heading.name == "altitude":
-                headings[index] = Heading(heading.cell, "above_takeoff", heading.name, heading.unit)
+    headings = {index: meant for index, heading in headings.items() if (meant := _as_meant(heading, names))}
     chosen: dict[str, int] = {}
     for index in sorted(headings, key=lambda each: _preference(headings[each])):
         rival = headings[chosen.setdefault(headings[index].column, index)]
@@ -148,6 +150,17 @@ def choose_columns(path: Path, cells: Sequence[str]) -> tuple[dict[int, Heading]
             units = ", ".join(words.split()[0].replace("_", "/") for words in UNITS[heading.quantity])
             raise InputError(f"{path}: the column '{heading.cell}' has a unit that is not known; use one of {units}")
     return used, [cell for index, cell in enumerate(cells) if cell and index not in used]
+
+
+def _as_meant(heading: Heading, names: set[str]) -> Heading | None:
+    """Some names mean what the header's other `names` show. None for a column that is better left unread."""
+    if heading.column in APP_VELOCITIES and not heading.name.startswith("gnss"):
+        return heading if names & APP_MARKS and heading.scale else None
+    if heading.name == "altitude" and "gimbalpitchraw" in names:  # Litchi's
+        return replace(heading, column="above_takeoff")
+    if heading.column == "altitude" and heading.scale is None and heading.unit:
+        return None
+    return heading
 
 
 def _preference(heading: Heading) -> tuple[int, bool, bool, str]:

@@ -141,3 +141,9 @@ def utc_offset_s(unix_times_s: Array, times_s: Array) -> float | None:
     """Unix time less a log's, from the messages that carry a date."""
     dated = (unix_times_s > UNIX_TIMES_S[0]) & (unix_times_s < UNIX_TIMES_S[1]) & np.isfinite(times_s)
     return float(np.median((unix_times_s - times_s)[dated])) if dated.any() else None
+
+
+def own_utc_offset_s(columns: Mapping[str, Series]) -> float | None:
+    """Zero for a log whose own times are Unix time."""
+    firsts_s = np.array([series.times_s[0] for series in columns.values()])
+    return utc_offset_s(firsts_s, firsts_s)

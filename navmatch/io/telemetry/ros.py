@@ -72,8 +72,7 @@ def read_bag(path: Path, near_lat_lon: tuple[float, float] | None = None) -> Tel
             notes.append(f"The {part} is from {topic}.")
     if fused and "lat" not in columns:
         warnings.append(f"{fused[0]} is an estimate and no receiver's own position, so it is not used")
-    times_s = np.array([series.times_s[0] for series in columns.values()])
-    offset_s = logs.utc_offset_s(times_s, times_s)
+    offset_s = logs.own_utc_offset_s(columns)
     return Telemetry(columns, "ROS bag", utc_offset_s=offset_s, notes=tuple(notes), warnings=tuple(warnings))
 
 

@@ -17,7 +17,7 @@ from navmatch.io.telemetry.columns import COLUMNS, TIME_LIMIT_S
 from navmatch.io.telemetry.headers import Heading, choose_columns, parse_heading
 from navmatch.io.telemetry.recording import Telemetry
 from navmatch.io.telemetry.series import measured
-from navmatch.io.telemetry.units import TIME_UNITS, are_radians, is_unix_time, time_unit
+from navmatch.io.telemetry.units import TIME_UNITS, are_radians, are_spreadsheet_days, is_unix_time, time_unit
 
 ABSENT = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}
 DATE_TIME = re.compile(
@@ -25,10 +25,12 @@ DATE_TIME = re.compile(
 )
 CLOCK_TIME = re.compile(r"(\d{1,3}):([0-5]\d):([0-5]\d(?:[.,]\d+)?)")
 SHOWN_UNUSED = 6
+DATED_ROWS = 100
+SPREADSHEET_DAY_OF_1970 = 25_569
 
 
 def read_telemetry_table(path: Path, near_lat_lon: tuple[float, float] | None = None) -> Telemetry:
-    grid = read_grid(path, lambda cell: parse_heading(cell) is not None)
+    grid = _with_units_row(read_grid(path, lambda cell: parse_heading(cell) is not None))
     chosen, unused = choose_columns(path, grid.header)
     warnings = [_unused_warning(unused)] if unused else []
     if len(grid.rows) > 1 and not grid.ends_in_newline and _is_cut_short(grid):
@@ -43,8 +45,7 @@ def read_telemetry_table(path: Path, near_lat_lon: tuple[float, float] | None = 
     if is_dated:
         times_s, is_utc = _dates_s(grid, cells["time"], headings["time"])
     else:
-        times_s = _times_s(grid, values, headings["time"], notes)
-        is_utc = is_unix_time(times_s[0]) and headings["time"].unit != "local"
+        times_s, is_utc = _times_s(grid, values, headings["time"], notes)
     _check_times(grid, times_s)
     values.pop("time", None)
     _convert_radians(path, times_s, values, headings, notes)
@@ -54,11 +55,25 @@ def read_telemetry_table(path: Path, near_lat_lon: tuple[float, float] | None = 
             "an altitude is not used; if it is above the ground or take-off, name it height or above_takeoff"
         )
     columns = measured(times_s, **values)
-    return Telemetry(columns, "table", times_s, 0.0 if is_utc else None, notes=tuple(notes), warnings=tuple(warnings))
+    offset_s = 0.0 if is_utc else _utc_offset_s(grid, times_s)
+    return Telemetry(columns, "table", times_s, offset_s, notes=tuple(notes), warnings=tuple(warnings))
 
 
 def _error(grid: Grid, row: int, cause: str) -> InputError:
     return InputError(f"{grid.path}, line {grid.lines[row]}: {cause}")
+
+
+def _with_units_row(grid: Grid) -> Grid:
+    """Some loggers put the units in a second row of the header."""
+    if len(grid.rows) < 2 or any(re.match(r"\W*\d", cell) for cell in grid.rows[0]):
+        return grid
+    header = list(grid.header)
+    for index, unit in enumerate(grid.rows[0][: len(header)]):
+        named = parse_heading(header[index])
+        is_date = named is not None and named.column == "time" and ":" in "".join(grid.rows[1][index : index + 1])
+        if unit.strip().lower() not in ABSENT and not is_date and not (named and named.unit):
+            header[index] += f" ({unit.strip(' ()[]')})"
+    return replace(grid, header=header, rows=grid.rows[1:], lines=grid.lines[1:])
 
 
 def _unused_warning(cells: Sequence[str]) -> str:
@@ -117,20 +132,26 @@ def _convert_stated_units(path: Path, values: dict[str, Array], headings: Mappin
     return notes
 
 
-def _times_s(grid: Grid, values: Mapping[str, Array], heading: Heading, notes: list[str]) -> Array:
+def _times_s(grid: Grid, values: Mapping[str, Array], heading: Heading, notes: list[str]) -> tuple[Array, bool]:
+    """The times, and whether they are UTC."""
     times = values["time"]
     if np.isnan(times).any():
         raise _error(grid, int(np.isnan(times).argmax()), "the column 'time' is empty")
-    if heading.scale is not None or heading.name == "osdflytime":
-        return times
-    lon_lat = np.column_stack([values.get(name, np.full(len(times), np.nan)) for name in ("lon", "lat")])
-    try:
-        unit = time_unit(times, lon_lat)
-    except InputError as error:
-        raise InputError(f"{grid.path}: {error}") from None
-    if unit != "s":
-        notes.append(f"time names no unit, and its values show that it is in {unit}.")
-    return times / round(1 / TIME_UNITS[unit])
+    if heading.scale is None and are_spreadsheet_days(times):
+        notes.append("time is a spreadsheet's date, in days.")
+        return _spread(((times - SPREADSHEET_DAY_OF_1970) * 86_400).round(3)), heading.says_utc
+    if heading.scale is None and heading.name != "osdflytime":
+        lon_lat = np.column_stack([values.get(name, np.full(len(times), np.nan)) for name in ("lon", "lat")])
+        try:
+            unit = time_unit(times, lon_lat)
+        except InputError as error:
+            raise InputError(f"{grid.path}: {error}") from None
+        if unit != "s":
+            notes.append(f"time names no unit, and its values show that it is in {unit}.")
+        times = times / round(1 / TIME_UNITS[unit])
+    if not is_unix_time(times[0]):
+        return times, False
+    return _spread(times), heading.unit != "local"
 
 
 def _dates_s(grid: Grid, cells: Sequence[str], heading: Heading) -> tuple[Array, bool]:
@@ -148,6 +169,18 @@ def _dates_s(grid: Grid, cells: Sequence[str], heading: Heading) -> tuple[Array,
             raise _error(grid, index, "some times name their zone and some do not")
         times_s.append(time_s)
     return _spread(np.array(times_s)), zoned == {True} and is_unix_time(times_s[0])
+
+
+def _utc_offset_s(grid: Grid, times_s: Array) -> float | None:
+    """Flight apps give the date in a column of its own, often cut to the whole second."""
+    for index, cell in enumerate(grid.header):
+        heading = parse_heading(cell)
+        if heading and heading.column == "time" and heading.says_utc:
+            with suppress(ValueError, OverflowError, IndexError):
+                dates_s = np.array([_date_s(row[index].strip())[0] for row in grid.rows[:DATED_ROWS]])
+                if is_unix_time(dates_s[0]):
+                    return float((dates_s - times_s[:DATED_ROWS]).max())
+    return None
 
 
 def _date_s(cell: str) -> tuple[float, bool]:
@@ -168,7 +201,8 @@ def _spread(times_s: Array) -> Array:
     """Rows that are stamped to the whole second, several to a second, are spread evenly through it."""
     seconds, firsts, counts = np.unique(times_s, return_index=True, return_counts=True)
     usual = np.median(counts[1:-1]) if len(counts) > 2 else counts.max()
-    if (times_s % 1).any() or (np.diff(times_s) < 0).any() or usual < 2:
+    steps_s = np.diff(times_s)
+    if (times_s % 1).any() or (steps_s < 0).any() or usual < 2 or (steps_s > 1).sum() >= (steps_s == 1).sum():
         return times_s
     rates = counts.astype(float)
     rates[[0, -1]] = np.maximum(rates[[0, -1]], usual)
@@ -184,6 +218,9 @@ def _check_times(grid: Grid, times_s: Array) -> None:
     if (backwards := np.diff(times_s) < 0).any():
         row = int(backwards.argmax()) + 1
         raise _error(grid, row, f"time runs backwards: {times_s[row]:.3f} s follows {times_s[row - 1]:.3f} s")
+    if 4 * len(np.unique(times_s)) < len(times_s):  # a spreadsheet saves dates to the minute, and ticks as 1.78E+12
+        row = int((np.diff(times_s) == 0).argmax()) + 1
+        raise _error(grid, row, "time stands still here and in most rows; was it rounded when the table was saved?")
 
 
 def _convert_radians(
@@ -204,8 +241,10 @@ def _convert_radians(
 def _check_limits(grid: Grid, values: Mapping[str, Array]) -> None:
     for name, column in values.items():
         low, high = COLUMNS[name].limits
-        if name in ("height", "gnss_sigma", "focal_35mm", "zoom"):  # loggers write zero or less for "unknown"
+        if name in ("height", "gnss_sigma"):  # loggers write zero or less for "unknown"
             low = -math.inf
+        elif name in ("focal_35mm", "zoom"):
+            column[column == 0] = math.nan
         slack = 1e-3 * abs(high) if COLUMNS[name].quantity == "angle" else 0  # radians are rounded
         if (outside := (column < low - slack) | (column > high + slack)).any():
             row = int(outside.argmax())

@@ -49,7 +49,7 @@ def read_tlog(path: Path, near_lat_lon: tuple[float, float] | None = None) -> Te
     columns |= logs.ranged_height(ranges.times_s, ranges["current_distance"] / 100, columns)
     columns |= stream(_without_jitter(fused), above_takeoff=fused["relative_alt"] / 1000)
     columns |= _receiver(messages, warnings)
-    offset_s = logs.utc_offset_s(attitude.times_s, attitude.times_s)
+    offset_s = logs.own_utc_offset_s(columns)
     return Telemetry(columns, "MAVLink telemetry log", utc_offset_s=offset_s, warnings=tuple(warnings))
 
 

@@ -12,9 +12,11 @@ from navmatch.io.telemetry.columns import UNIX_TIMES_S
 from navmatch.io.telemetry.series import Series
 
 TIME_UNITS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
+SPREADSHEET_DAYS = (36_526, 73_051)  # the years 2000 to 2100
 TICK_STEPS_S = (0.002, 15.0)  # between the rows of a table that counts in ticks
 SURELY_SECONDS = 10.0  # a shorter step than this is in seconds, unless something shows otherwise
 MAX_STEP_S = 60.0
+MAX_STEP_WITH_EVIDENCE_S = 900.0
 MAX_DURATION_S = 86_400.0
 SPEEDS_M_S = (0.3, 300.0)
 MOVED_M = 20.0
@@ -27,13 +29,15 @@ def time_unit(times: Array, lon_lat: Array) -> str:
     if not len(steps):
         return dated[0] if dated else "s"
     step = float(np.median(steps))
-    low_s, high_s = TICK_STEPS_S
-    possible = ["s"] if step <= MAX_STEP_S else []
-    possible += [unit for unit, scale in TIME_UNITS.items() if unit != "s" and low_s <= step * scale <= high_s]
     speed = _metres_per_tick(times, lon_lat)
+    flyable = [unit for unit, scale in TIME_UNITS.items() if SPEEDS_M_S[0] < speed / scale < SPEEDS_M_S[1]]
+    longest_step_s = MAX_STEP_WITH_EVIDENCE_S if "s" in (*dated, *flyable) else MAX_STEP_S
+    low_s, high_s = TICK_STEPS_S
+    possible = ["s"] if step <= longest_step_s else []
+    possible += [unit for unit, scale in TIME_UNITS.items() if unit != "s" and low_s <= step * scale <= high_s]
     evidence = (
         dated,
-        [unit for unit, scale in TIME_UNITS.items() if SPEEDS_M_S[0] < speed / scale < SPEEDS_M_S[1]],
+        flyable,
         [unit for unit, scale in TIME_UNITS.items() if step * len(steps) * scale < MAX_DURATION_S],
         ["s"] if step < SURELY_SECONDS else [],
     )
@@ -47,6 +51,12 @@ def time_unit(times: Array, lon_lat: Array) -> str:
 
 def is_unix_time(time_s: float) -> bool:
     return UNIX_TIMES_S[0] < time_s < UNIX_TIMES_S[1]
+
+
+def are_spreadsheet_days(times: Array) -> bool:
+    """A date that lost its format. As seconds, these would be over a thousand rows a second."""
+    steps = np.diff(np.unique(times))
+    return bool(len(steps) and SPREADSHEET_DAYS[0] < times[0] < SPREADSHEET_DAYS[1] and np.median(steps) < 1 / 1440)
 
 
 def _metres_per_tick(times: Array, lon_lat: Array) -> float:
