@@ -30,7 +30,7 @@ with atheris.instrument_imports(include=["navmatch"]):
     from navmatch.io.telemetry import read_telemetry
     from navmatch.io.text import read_json
     from navmatch.jobs.cases import read_cases
-    from navmatch.maps.region import Region
+    from navmatch.maps.region import read_region
 
 LIBRARY = Path(__file__).parents[1] / "tests/maps/library-format-1"
 CAMERA = {"image_width": 640, "image_height": 480, "K": [500, 0, 320, 0, 500, 240, 0, 0, 1], "D": [0.1, 0, 0, 0, 0]}
@@ -111,7 +111,7 @@ READERS = {
     ),
     "area": (
         "area.geojson",
-        lambda path: Region(path, 100),
+        lambda path: read_region(path, 100),
         '{"type": "Feature", "geometry": {"type": "LineString", "coordinates": [[8, 47], [8.1, 47.1]]}}',
     ),
 }
