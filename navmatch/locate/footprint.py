@@ -12,7 +12,7 @@ from navmatch.pose.attitude import camera_attitude
 from navmatch.pose.level import Levelling
 
 # A frame whose side covers fewer of the map's pixels holds too few of its features to be placed reliably.
-ENOUGH_SPAN_PX = 128
+ENOUGH_SPAN_PX = 96
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,7 @@ CAUSES = {
         "Lengthen the exposure, or add an infrared camera with `--ir`.",
     ),
     "blank": Cause(
-        "Nothing to see",
+        "No detail in the picture",
         "The frames showed no detail, as over water or bare ground, in fog, or out of focus.",
         "Fly higher, or route along shores, roads and field edges. Check the lens and its focus.",
     ),

@@ -26,7 +26,7 @@ def facts(review: Review, rows: Array, plane: Plane, footprint: Footprint | None
     if origin_s:
         listed.append(("Times on this page count from", f"{origin_s:.3f} s"))
     listed += [("Map", Path(session.locator.reference.path).name), ("Map resolution", f"{plane.gsd_m:.2g} m a pixel")]
-    listed += [("Damage to the map", line) for line in getattr(session.locator.reference, "damage", ())]
+    listed += [("Damage to the map", line) for line in session.locator.reference.damage]
     listed += _camera_facts(session, rows, plane, footprint)
     if isinstance(session.telemetry, Telemetry) and session.telemetry.path:
         listed.append(("Telemetry", session.telemetry.path.name))

@@ -11,11 +11,16 @@ const GNSS = [null, "in use", "being checked", "rejected"];
 const REJECTED = 3;
 const ELLIPSES_APART_PX = 34;
 const LINEAR_UP_TO_M = 60;
+const FEWEST_SHOWN = 60;
 const MARGIN = { left: 44, right: 10, top: 10, bottom: 46 };
 
 const map = byId("map");
 const chart = byId("chart");
+const FIRST_S = samples.start_s[0];
+const SPAN_S = data.duration_s || 1;
 let chosen = 0;
+// The part of the flight that the chart shows, and that the map draws in full.
+const period = { first_s: FIRST_S, length_s: SPAN_S, indices: INDICES };
 
 function draw(parent, name, attributes) {
   const element = document.createElementNS(map.namespaceURI, name);
@@ -25,9 +30,9 @@ function draw(parent, name, attributes) {
 }
 
 // Unbroken runs of the points that `pointAt` gives; it gives null for a gap.
-function runsOf(pointAt) {
+function runsOf(pointAt, indices = period.indices) {
   const runs = [[]];
-  for (const index of INDICES) {
+  for (const index of indices) {
     const point = pointAt(index);
     if (point) runs.at(-1).push(point);
     else if (runs.at(-1).length) runs.push([]);
@@ -60,7 +65,12 @@ const layers = {};
 function drawMap() {
   const [x, y, width, height] = data.overview.box_m;
   draw(map, "image", { href: data.overview.picture, x, y, width, height, preserveAspectRatio: "none" });
-  layers.ellipses = draw(map, "g", {});
+  draw(map, "path", { class: "elsewhen", d: pathOf(runsOf((i) => samples.track[i], INDICES)) });
+  for (const name of ["ellipses", "tracks", "chosen"]) layers[name] = draw(map, "g", {});
+}
+
+function drawTracks() {
+  layers.tracks.replaceChildren();
   const lines = {
     receiver: runsOf((i) => samples.gnss[i] && samples.gnss[i] !== REJECTED && samples.receiver[i]),
     rejected: runsOf((i) => samples.gnss[i] === REJECTED && samples.receiver[i]),
@@ -72,9 +82,8 @@ function drawMap() {
     const inState = (i) => samples.state[i] === state || samples.state[i - 1] === state;
     lines[STATES[state]] = runsOf((i) => inState(i) && samples.track[i]);
   }
-  for (const runs of Object.values(lines)) draw(map, "path", { class: "casing", d: pathOf(runs) });
-  for (const [name, runs] of Object.entries(lines)) draw(map, "path", { class: name, d: pathOf(runs) });
-  layers.chosen = draw(map, "g", {});
+  for (const runs of Object.values(lines)) draw(layers.tracks, "path", { class: "casing", d: pathOf(runs) });
+  for (const [name, runs] of Object.entries(lines)) draw(layers.tracks, "path", { class: name, d: pathOf(runs) });
 }
 
 function drawEllipse(parent, index, kind) {
@@ -89,7 +98,7 @@ function drawEllipses() {
   const taken = new Set();
   const cell_m = ELLIPSES_APART_PX * view.metresPerPx;
   let last = null;
-  for (const index of INDICES.filter((i) => samples.track[i] && isInView(samples.track[i]))) {
+  for (const index of period.indices.filter((i) => samples.track[i] && isInView(samples.track[i]))) {
     const [x, y] = samples.track[index];
     const cell = `${Math.round(x / cell_m)} ${Math.round(y / cell_m)}`;
     const crowded = last && Math.hypot(x - last[0], y - last[1]) < Math.max(cell_m, samples.minor_m[index]);
@@ -164,7 +173,7 @@ function listenToMap() {
   });
   map.addEventListener("pointercancel", () => (drag = null));
   map.addEventListener("pointerup", (event) => {
-    const placed = INDICES.filter(placeOf);
+    const placed = period.indices.filter(placeOf);
     if (drag && !drag.moved && placed.length) {
       const { x, y } = new DOMPoint(event.clientX, event.clientY).matrixTransform(map.getScreenCTM().inverse());
       choose(nearest(placed, (i) => Math.hypot(placeOf(i)[0] - x, placeOf(i)[1] - y)));
@@ -190,14 +199,13 @@ function markOnMap(moment) {
 
 // ---- The chart.
 
-const FIRST_S = samples.start_s[0];
-const SPAN_S = data.duration_s || 1;
 let plotWidth = 1;
-const xAt = (time_s) => MARGIN.left + (plotWidth * (time_s - FIRST_S)) / SPAN_S;
+const xAt = (time_s) => MARGIN.left + (plotWidth * (time_s - period.first_s)) / period.length_s;
 
 // Metres to a share of the chart's height. It is logarithmic where one long coast would flatten all the rest.
 function metreAxis() {
-  const most_m = Math.max(1, ...[samples.error_m, samples.major_m, samples.gnss_miss_m].flat().filter(isKnown));
+  const lengths_m = period.indices.flatMap((i) => [samples.error_m[i], samples.major_m[i], samples.gnss_miss_m[i]]);
+  const most_m = Math.max(1, ...lengths_m.filter(isKnown));
   if (most_m <= LINEAR_UP_TO_M) {
     const step_m = roundUp(most_m / 5);
     const steps = Math.ceil(most_m / step_m);
@@ -240,9 +248,9 @@ function drawChart() {
 // Where a sample stands for several frames, its column is shared among their states.
 function drawStates(top, height) {
   const paths = STATES.map(() => []);
-  for (const index of INDICES) {
+  for (const index of period.indices) {
     const left = xAt(samples.start_s[index]);
-    const right = xAt(samples.start_s[index + 1] ?? FIRST_S + SPAN_S);
+    const right = Math.min(xAt(samples.start_s[index + 1] ?? Infinity), MARGIN.left + plotWidth);
     const counts = samples.counts.map((column) => column[index]);
     const frames = counts[0] + counts[1] + counts[2];
     let y = top;
@@ -256,9 +264,9 @@ function drawStates(top, height) {
 }
 
 function drawTimeAxis(y) {
-  const step_s = roundUp((SPAN_S * 70) / Math.max(plotWidth, 70));
-  const first_s = FIRST_S - data.origin_s;
-  for (let step = Math.ceil(first_s / step_s); step * step_s <= first_s + SPAN_S; step++) {
+  const step_s = roundUp((period.length_s * 70) / Math.max(plotWidth, 70));
+  const first_s = period.first_s - data.origin_s;
+  for (let step = Math.ceil(first_s / step_s); step * step_s <= first_s + period.length_s; step++) {
     const x = xAt(step * step_s + data.origin_s);
     const anchor = x > MARGIN.left + plotWidth - 15 ? "end" : "middle";
     label(x, y, anchor, `${Number((step * step_s).toFixed(3))} s`);
@@ -267,7 +275,7 @@ function drawTimeAxis(y) {
 
 function drawHandover(floor) {
   const until_s = data.gnss_until_s;
-  if (until_s === null || until_s <= FIRST_S || until_s >= FIRST_S + SPAN_S) return;
+  if (until_s === null || until_s <= period.first_s || until_s >= period.first_s + period.length_s) return;
   const x = xAt(until_s);
   const onTheLeft = x > MARGIN.left + plotWidth - 90;
   draw(chart, "path", { class: "handover", d: `M${x},${MARGIN.top}V${floor}` });
@@ -281,14 +289,28 @@ function markOnChart() {
 function listenToChart() {
   const point = (event) => {
     const share = (event.clientX - chart.getBoundingClientRect().left - MARGIN.left) / plotWidth;
-    const time_s = FIRST_S + SPAN_S * share;
-    choose(nearest(INDICES, (i) => Math.abs(samples.time_s[i] - time_s)));
+    const time_s = period.first_s + period.length_s * share;
+    choose(nearest(period.indices, (i) => Math.abs(samples.time_s[i] - time_s)));
   };
   chart.addEventListener("pointerdown", (event) => {
     chart.setPointerCapture(event.pointerId);
     point(event);
   });
   chart.addEventListener("pointermove", (event) => chart.hasPointerCapture(event.pointerId) && point(event));
+}
+
+// Centres the period on the chosen moment.
+function showPeriod(length_s) {
+  period.length_s = Math.min(length_s, SPAN_S);
+  const middle_s = samples.time_s[chosen];
+  period.first_s = clamp(middle_s - period.length_s / 2, FIRST_S, FIRST_S + SPAN_S - period.length_s);
+  const end_s = period.first_s + period.length_s;
+  period.indices = INDICES.filter((i) => i === chosen || (samples.start_s[i] >= period.first_s && samples.time_s[i] <= end_s));
+  byId("shorter").disabled = period.indices.length < FEWEST_SHOWN;
+  byId("longer").disabled = period.length_s === SPAN_S;
+  drawTracks();
+  drawEllipses();
+  drawChart();
 }
 
 // ---- The chosen moment.
@@ -335,6 +357,7 @@ function choose(index) {
   byId("slider").setAttribute("aria-valuetext", title);
   byId("earlier").disabled = !PICTURED.some((each) => each < chosen);
   byId("later").disabled = !PICTURED.some((each) => each > chosen);
+  if (chosen < period.indices[0] || chosen > period.indices.at(-1)) showPeriod(period.length_s);
   showPictures(moment);
   markOnMap(moment);
   markOnChart();
@@ -345,6 +368,8 @@ function listenToControls() {
   byId("slider").addEventListener("input", (event) => choose(event.target.valueAsNumber));
   byId("earlier").addEventListener("click", () => choose(PICTURED.findLast((each) => each < chosen)));
   byId("later").addEventListener("click", () => choose(PICTURED.find((each) => each > chosen)));
+  byId("shorter").addEventListener("click", () => showPeriod(period.length_s / 4));
+  byId("longer").addEventListener("click", () => showPeriod(period.length_s * 4));
   for (const button of document.querySelectorAll("[data-frame]")) {
     button.addEventListener("click", () => {
       choose(sampleOfFrame(Number(button.dataset.frame)));
@@ -367,5 +392,7 @@ listenToMap();
 listenToChart();
 listenToControls();
 choose(firstChoice());
+showView();
+showPeriod(SPAN_S);
 new ResizeObserver(showView).observe(map);
 new ResizeObserver(drawChart).observe(chart);
