@@ -38,6 +38,9 @@ class Grid:
     lines: list[int]  # of each row in the file
     ends_in_newline: bool
 
+    def error(self, row: int, cause: str) -> InputError:
+        return InputError(f"{self.path}, line {self.lines[row]}: {cause}")
+
     def overflows(self, row: Sequence[str]) -> bool:
         return any(cell.strip() for cell in row[len(self.header) :])
 

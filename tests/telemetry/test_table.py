@@ -93,6 +93,7 @@ def test_the_course_comes_from_the_positions(read):
     [
         ("height(feet)", 100, "height", 30.48),
         ("Height [ft]", 100, "height", 30.48),
+        ("Altitude (ft AGL)", 100, "height", 30.48),
         ("height_cm", 1500, "height", 15),
         ("rel_alt_mm", 1500, "above_takeoff", 1.5),
         ("Height above takeoff (m)", 12, "above_takeoff", 12),
@@ -233,7 +234,7 @@ def test_an_apps_date_column_ties_its_clock_to_utc(read):
 
 
 def test_columns_whose_meaning_is_open_are_left_unread(read):
-    telemetry = read("time,heading,velocity_x_mps,velocity_y_mps,alt (m MSL)", (0, 90, 1, 2, 500))
+    telemetry = read("time,compass_heading,velocity_x_mps,velocity_y_mps,alt (m MSL)", (0, 90, 1, 2, 500))
     assert list(telemetry.columns) == ["heading"]
     assert "velocity_x_mps, velocity_y_mps, alt (m MSL)" in telemetry.warnings[0]
 

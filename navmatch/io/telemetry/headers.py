@@ -69,7 +69,8 @@ UNITS: dict[Quantity, dict[str, float]] = {
     "focal length": {"mm": 1.0},
     "ratio": {"x": 1.0},
 }
-REMARKS = {"", "utc", "gmt", "local", "unix", "epoch", "360", "wgs84", "true"}  # in brackets, and no units
+# What may stand in a unit's place without being one.
+REMARKS = {"time": {"utc", "gmt", "local", "unix", "epoch"}, "angle": {"360", "true"}, "position": {"wgs84"}}
 SCALES = {
     quantity: {word: scale for words, scale in units.items() for word in words.split()}
     for quantity, units in UNITS.items()
@@ -89,7 +90,7 @@ KNOWN = {
 
 
 @dataclass(frozen=True)
-class Heading:
+class Label:
     """A cell of the header that names a column."""
 
     cell: str
@@ -109,11 +110,15 @@ class Heading:
         return SCALES[self.quantity].get(self.unit)
 
     @property
+    def is_understood(self) -> bool:
+        return not self.unit or self.scale is not None or self.unit in REMARKS.get(self.quantity, ())
+
+    @property
     def says_utc(self) -> bool:
         return bool({"utc", "gmt"} & {self.unit, self.name})
 
 
-def parse_heading(cell: str) -> Heading | None:
+def parse_label(cell: str) -> Label | None:
     """A name, and after it perhaps a unit: in brackets, or as its last words."""
     text = cell[:200].replace("°", " deg ")
     name, *bracketed = re.split(r"[(\[]", text, maxsplit=1)
@@ -123,48 +128,51 @@ def parse_heading(cell: str) -> Heading | None:
         if stem not in KNOWN:
             continue
         suffix = "_".join(words[count:])
-        heading = Heading(cell, KNOWN[stem][0], stem, suffix or plain_name("".join(bracketed)))
-        if suffix in REMARKS or heading.scale is not None:
-            return heading
+        label = Label(cell, KNOWN[stem][0], stem, suffix or plain_name("".join(bracketed)))
+        if not suffix or label.is_understood:
+            return label
     if words[-1] in ("timems", "timeus"):  # ArduPilot's
-        return Heading(cell, "time", "time", words[-1][-2:])
+        return Label(cell, "time", "time", words[-1][-2:])
     return None
 
 
-def choose_columns(path: Path, cells: Sequence[str]) -> tuple[dict[int, Heading], list[str]]:
-    """The heading to read for each column, by its place in the row, and the cells that are not used."""
-    headings = {index: heading for index, cell in enumerate(cells) if (heading := parse_heading(cell))}
-    names = {heading.name for heading in headings.values()}
-    headings = {index: meant for index, heading in headings.items() if (meant := _as_meant(heading, names))}
+def choose_columns(path: Path, cells: Sequence[str]) -> tuple[dict[int, Label], list[str]]:
+    """The label to read for each column, by its place in the row, and the cells that are not used."""
+    labels = {index: label for index, cell in enumerate(cells) if (label := parse_label(cell))}
+    names = {label.name for label in labels.values()}
+    labels = {index: meant for index, label in labels.items() if (meant := _as_meant(label, names))}
     chosen: dict[str, int] = {}
-    for index in sorted(headings, key=lambda each: _preference(headings[each])):
-        rival = headings[chosen.setdefault(headings[index].column, index)]
-        if rival is not headings[index] and _preference(rival) == _preference(headings[index]):
+    for index in sorted(labels, key=lambda each: _preference(labels[each])):
+        rival = labels[chosen.setdefault(labels[index].column, index)]
+        if rival is not labels[index] and _preference(rival) == _preference(labels[index]):
             raise InputError(f"{path}: has the column '{rival.column}' twice")
     if not names & APP_MARKS:
-        _check_spellings(path, [cell for index, cell in enumerate(cells) if cell and index not in headings], chosen)
+        _check_spellings(path, [cell for index, cell in enumerate(cells) if cell and index not in labels], chosen)
     _check_complete(path, chosen)
-    used = {index: headings[index] for index in sorted(chosen.values())}
-    for heading in used.values():
-        if heading.scale is None and heading.unit not in REMARKS:
-            units = ", ".join(words.split()[0].replace("_", "/") for words in UNITS[heading.quantity])
-            raise InputError(f"{path}: the column '{heading.cell}' has a unit that is not known; use one of {units}")
+    used = {index: labels[index] for index in sorted(chosen.values())}
+    for label in used.values():
+        if not label.is_understood:
+            units = ", ".join(words.split()[0].replace("_", "/") for words in UNITS[label.quantity])
+            raise InputError(f"{path}: the column '{label.cell}' has a unit that is not known; use one of {units}")
     return used, [cell for index, cell in enumerate(cells) if cell and index not in used]
 
 
-def _as_meant(heading: Heading, names: set[str]) -> Heading | None:
+def _as_meant(label: Label, names: set[str]) -> Label | None:
     """Some names mean what the header's other `names` show. None for a column that is better left unread."""
-    if heading.column in APP_VELOCITIES and not heading.name.startswith("gnss"):
-        return heading if names & APP_MARKS and heading.scale else None
-    if heading.name == "altitude" and "gimbalpitchraw" in names:  # Litchi's
-        return replace(heading, column="above_takeoff")
-    if heading.column == "altitude" and heading.scale is None and heading.unit:
+    if label.column in APP_VELOCITIES and not label.name.startswith("gnss"):
+        marks = {"gimbalpitchraw"} if label.name.startswith("velocity") else APP_MARKS
+        return label if names & marks and label.scale else None
+    if label.column == "altitude" and label.unit.endswith("_agl"):
+        return replace(label, column="height")
+    if label.name == "altitude" and "gimbalpitchraw" in names:  # Litchi's
+        return replace(label, column="above_takeoff")
+    if label.column == "altitude" and not label.is_understood:
         return None
-    return heading
+    return label
 
 
-def _preference(heading: Heading) -> tuple[int, bool, bool, str]:
-    return KNOWN[heading.name][1], heading.scale is None, not heading.says_utc, heading.unit
+def _preference(label: Label) -> tuple[int, bool, bool, str]:
+    return KNOWN[label.name][1], label.scale is None, not label.says_utc, label.unit
 
 
 def _check_spellings(path: Path, unknown: Sequence[str], chosen: dict[str, int]) -> None:
