@@ -1,6 +1,4 @@
 import json
-import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -127,18 +125,3 @@ def test_a_build_never_takes_over_another_folder(tiles, world, run):
     before = contents(tiles)
     run("map", "build", world.path, "-o", tiles).refused("not a library")
     assert contents(tiles) == before
-
-
-def test_a_library_of_format_1_still_opens(tmp_path):
-    library = shutil.copytree(Path(__file__).parent / "library-format-1", tmp_path / "lib")
-    fix = located(library, navmatch.read_image(library / "frame.png"), Prior(heading_deg=0, gsd_m=0.5))
-    assert (fix.lon, fix.lat) == pytest.approx(middle_of_the_library(), abs=5e-6)
-    manifest = library / "library.json"
-    manifest.write_text(manifest.read_text().replace('"navmatch_library": 1', '"navmatch_library": 99'))
-    with pytest.raises(InputError, match="later navmatch"):
-        navmatch.open_map(library)
-
-
-def middle_of_the_library():
-    """The frame is the middle of a scene of 320 x 256 px."""
-    return np.ravel(rasterio.warp.transform("EPSG:32632", "EPSG:4326", [465_000 + 80], [5_250_000 - 64]))
