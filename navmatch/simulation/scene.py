@@ -36,11 +36,12 @@ def make_scene(size: Size, seed: int = 0, date: int = 0) -> Array:
     _trees(image, taken, area, sun, land, season)
     for start, end in (pair for road in roads for pair in pairwise(road)):
         _houses(image, start, end, sun, land, season)
-    grain = 1 + 0.045 * _noise(size, 2.5, land) + 0.035 * _noise(size, 9, land) + 0.03 * _noise(size, 3, season)
+    grain = 1 + 0.045 * smooth_noise(size, 2.5, land) + 0.035 * smooth_noise(size, 9, land)
+    grain += 0.03 * smooth_noise(size, 3, season)
     return np.clip(cv2.GaussianBlur(image, (0, 0), 0.6) * grain[..., None], 8, 255).astype(np.uint8)
 
 
-def _noise(size: Size, cell_px: float, rng: Rng) -> Array:
+def smooth_noise(size: Size, cell_px: float, rng: Rng) -> Array:
     cells = rng.standard_normal((int(size[1] / cell_px) + 2, int(size[0] / cell_px) + 2), np.float32)
     return cv2.resize(cells, size, interpolation=cv2.INTER_CUBIC)
 
@@ -68,7 +69,7 @@ def _path(size: Size, rng: Rng, winding: float) -> Array:
 
 def _trees(image: Array, taken: Array, area: float, sun: Array, land: Rng, season: Rng) -> None:
     size = image.shape[1], image.shape[0]
-    woods = _noise(size, 90, land)
+    woods = smooth_noise(size, 90, land)
     xs, ys = land.integers(size, size=(round(5000 * area), 2)).T
     radii, shades = land.uniform(2, 5, len(xs)), land.uniform(0.75, 1.35, len(xs))
     grows = (
