@@ -23,6 +23,7 @@ COMMANDS = {
     "bench": "Run the paper's experiments on RIT-18 or your own imagery.",
     "metrics": "Score a fused image.",
     "train": "Train a network on your own imagery.",
+    "calibrate": "Fit the integrity check to a dense model.",
     "ablate": "Train and score the paper's ablations.",
 }
 BAD_INPUT = 2

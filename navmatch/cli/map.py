@@ -19,7 +19,7 @@ from navmatch.maps.service import Service, is_template, template_service
 from navmatch.maps.tiles import MAX_ZOOM
 from navmatch.maps.web import Client
 from navmatch.maps.wmts import is_wmts, wmts_service
-from navmatch.matching.dense.prepare import USUAL_SPANS_PX, feature_jobs
+from navmatch.matching.prepare import USUAL_SPANS_PX, feature_jobs
 
 CACHE_MB = 160
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from navmatch.cli import options
+from navmatch.cli.calibrate import calibrate_model
 from navmatch.cli.common import progress
 from navmatch.core.errors import MissingExtraError, OutputError
 from navmatch.io.output import check_writable
@@ -68,7 +69,10 @@ def command(folder: Path, output: Path, resume: bool, threads: int | None, **set
     if not resume and (earlier := next((path for path in (checkpoint, output) if path.exists()), None)):
         raise OutputError(f"{earlier}: holds an earlier run; add --resume to its command, or choose another output")
     run = trained(folder, settings, checkpoint, resume, threads)
-    click.echo(json.dumps({"model": str(output), **save_model(run, output)}))
+    summary = save_model(run, output)
+    if settings["model"] == "dense":
+        summary |= calibrate_model(folder, output, seed=settings["seed"])
+    click.echo(json.dumps({"model": str(output), **summary}))
 
 
 def _check_options(model: str) -> None:

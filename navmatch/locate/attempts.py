@@ -7,7 +7,7 @@ The rows of stage STATED search what the priors state. If all fail, the rows of 
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from navmatch.verify.methods import EDGES, FULL_SIFT, LEARNED, SIFT, Method
+from navmatch.verify.methods import EDGES, LAST_SIFT, LEARNED, SIFT, Method
 
 
 class Stage(Enum):
@@ -42,13 +42,13 @@ ATTEMPTS = {
     "auto": (
         Attempt(Stage.STATED, LEARNED,   None,   Kinds.ALL),
         Attempt(Stage.STATED, EDGES,     2,      Kinds.ALL),
-        Attempt(Stage.STATED, FULL_SIFT, 1,      Kinds.COLOUR),
+        Attempt(Stage.STATED, LAST_SIFT, 1,      Kinds.COLOUR),
         Attempt(Stage.WIDER,  LEARNED,   2,      Kinds.ALL),
         Attempt(Stage.WIDER,  EDGES,     2,      Kinds.GREY),
-        Attempt(Stage.WIDER,  FULL_SIFT, 1,      Kinds.NONE),
+        Attempt(Stage.WIDER,  LAST_SIFT, 1,      Kinds.NONE),
         Attempt(Stage.BRIEF,  LEARNED,   None,   Kinds.ALL),
         Attempt(Stage.BRIEF,  EDGES,     2,      Kinds.GREY),
-        Attempt(Stage.BRIEF,  FULL_SIFT, 1,      Kinds.NONE),
+        Attempt(Stage.BRIEF,  LAST_SIFT, 1,      Kinds.NONE),
     ),
     "dense": (
         Attempt(Stage.STATED, LEARNED,   None,   Kinds.ALL),

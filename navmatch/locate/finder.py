@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from navmatch.core.clock import Clock
 from navmatch.core.errors import InputError
@@ -16,6 +17,7 @@ from navmatch.matching.fit import Fit
 from navmatch.matching.search import Proposal, Search, TooLarge
 from navmatch.verify.integrity import FINAL, NO_TEXTURE, NOT_ON_MAP
 from navmatch.verify.methods import Models
+from navmatch.verify.weighing import Hypothesis
 
 __all__ = ["Finder", "Frames", "Match"]
 
@@ -74,11 +76,12 @@ class Finder:
         yield refusal
 
     def _results(self, sensors: Sensors, stated: Search, clock: Clock, brief: bool) -> Iterator[Match | NoFix]:
+        near_misses: list[Hypothesis[Any]] = []
         for number, (attempt, search) in enumerate(self._schedule(stated, brief)):
             if search.gsd_m is not None and not attempt.at_known_scale.include(sensors.in_colour):
                 continue
             try:
-                yield from self._try(attempt, sensors, search, clock)
+                yield from self._try(attempt, sensors, search, clock, near_misses)
             except TooLarge as limit:
                 if number == 0:  # a later attempt is only a fallback
                     raise InputError(f"{self._path}: one search covers at most {limit}; {ADVICE}") from None
@@ -92,10 +95,13 @@ class Finder:
         for stage, search in stages:
             yield from ((attempt, search) for attempt in self._attempts if attempt.stage is stage)
 
-    def _try(self, attempt: Attempt, sensors: Sensors, search: Search, clock: Clock) -> Iterator[Match | NoFix]:
+    def _try(
+        self, attempt: Attempt, sensors: Sensors, search: Search, clock: Clock, near_misses: list[Hypothesis[Any]]
+    ) -> Iterator[Match | NoFix]:
         verifier = self._verifiers[attempt.matcher]
+        past_priors = attempt.stage is Stage.WIDER
         for choice in sensors.choices(attempt.frames):
-            for verdict in verifier.verdicts(choice.source, search, clock, past_priors=attempt.stage is Stage.WIDER):
+            for verdict in verifier.verdicts(choice.source, search, clock, past_priors, near_misses):
                 if isinstance(verdict, NoFix):
                     yield verdict
                 else:

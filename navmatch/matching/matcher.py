@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
 from navmatch.core.clock import Clock
+from navmatch.core.types import Array
+from navmatch.imagery.pixels import Picture
 from navmatch.imagery.sources import Source
 from navmatch.matching.search import Proposal, Search
 
@@ -20,6 +22,7 @@ class Measured(Generic[M]):
 
     proposal: Proposal
     measurements: M
+    picture: Picture  # the frame, at the size at which it was measured
     tolerance_share: float  # the proposal's tolerance as a share of the frame's side, which sizes the search
     spare_zoom: float  # how many times finer a closer look could be; 1 where the map has no more detail
 
@@ -36,6 +39,9 @@ class Candidate(Protocol[M]):
         """False where it lies outside the searched area, and serves only for comparison."""
 
     def measure(self) -> Measured[M]: ...
+
+    def measure_at(self, plane_from_frame: Array) -> Measured[M]:
+        """In the same way, at another pose of about the same scale on the same plane."""
 
     def measure_closer(self, first: Measured[M]) -> Measured[M] | None:
         """Again with more pixels, to settle a doubt. None where the matcher has no closer look."""

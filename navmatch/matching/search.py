@@ -1,5 +1,6 @@
 """The poses that a matcher is asked to try, and the place that it proposes."""
 
+import itertools
 import math
 from dataclasses import dataclass
 from functools import cached_property
@@ -113,3 +114,13 @@ def same_pose(
     theirs = area.plane.from_other(other_area.plane, apply(other, points))
     half_diagonal_m = math.dist(ours[0], ours[2])
     return bool(np.hypot(*(ours - theirs).T).max() < slack * SAME_POSE_SHARE * half_diagonal_m)
+
+
+def squares_under(boxes: Array, limit: float) -> list[tuple[int, int]] | None:
+    """The squares of side 1 that N x 2 x 2 boxes touch, row by row; None where there are more than `limit`."""
+    found: set[tuple[int, int]] = set()
+    for (left, top), (right, bottom) in np.floor(boxes).astype(int).tolist():
+        if (right - left + 1) * (bottom - top + 1) > limit:
+            return None
+        found.update(itertools.product(range(top, bottom + 1), range(left, right + 1)))
+    return None if len(found) > limit else [(i, j) for j, i in sorted(found)]

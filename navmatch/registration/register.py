@@ -58,7 +58,7 @@ def register(
     )
     with clock.all_for_this_frame():
         verifier = LEARNED.verifier(reference, shipped_models(threads))
-        for verdict in verifier.verdicts(second, search, clock, past_priors=False):
+        for verdict in verifier.verdicts(second, search, clock, past_priors=False, near_misses=[]):
             if isinstance(verdict, Verified):
                 proposal, fitted = verdict.proposal, verdict.fit
                 return Registration(

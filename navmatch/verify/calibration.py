@@ -17,6 +17,7 @@ MAX_BYTES = 1 << 20
 TERMS = (
     "constant",
     "block_peak",
+    "consensus",
     "edge_peak",
     "edge_sidelobe",
     "edge_peak_over_sidelobe",

@@ -34,6 +34,9 @@ class Evidence(Protocol[M_contra]):
 
     def nats(self, measurements: M_contra, rank: Rank) -> float: ...
 
+    def could_pass(self, rank: Rank) -> bool:
+        """False only where a candidate so ranked hardly ever passes, and need not be measured as a rival."""
+
     def sidelobe(self, measurements: M_contra) -> float:
         """How well the frame fits at wrong shifts too: 1 for noise, more for regular ground."""
 
@@ -48,7 +51,8 @@ class DenseEvidence:
     # A lead counts from what the best chance peak usually has. It is capped, so that it never convinces by itself.
     LEAD_OVER_NEXT = 1.05, 1.5
     LEAD_OVER_REST = 1.15, 1.7
-    USUAL_SURFACES = 54
+    LEAST_PASSING_LEAD = 0.05  # over the rest, beyond the usual; a place that passes seldom has less
+    USUAL_SURFACES = 54  # of a search with priors on a small map
 
     def __init__(self, calibration: Calibration, swept_edges: bool) -> None:
         self._weights = calibration.weights
@@ -56,6 +60,9 @@ class DenseEvidence:
 
     def nats(self, measurements: Correlations, rank: Rank) -> float:
         return sum(self._weights[name] * value for name, value in self.terms(measurements, rank).items())
+
+    def could_pass(self, rank: Rank) -> bool:
+        return len(rank.other_scores) < self.MIN_OTHER_PEAKS or self._leads(rank)[1] > self.LEAST_PASSING_LEAD
 
     def sidelobe(self, measurements: Correlations) -> float:
         return measurements.edge_sidelobe
@@ -67,6 +74,7 @@ class DenseEvidence:
         return {
             "constant": 1.0,
             "block_peak": measurements.block_peak,
+            "consensus": measurements.consensus,
             "edge_peak": measurements.edge_peak,
             "edge_sidelobe": measurements.edge_sidelobe,
             "edge_peak_over_sidelobe": measurements.edge_peak / max(measurements.edge_sidelobe, 1.0),
@@ -92,6 +100,7 @@ class SiftEvidence:
     min_log_poses = 0.0
 
     PRIOR_MISSES = 8  # added to the count, so that an empty ring does not make every inlier a wonder
+    CHANCE_VOTES = 3  # any map offers some poses with this many
     DISCOUNT = 0.9  # the pose was fitted to the same pairs
     STREET_SIDELOBE = 2.55  # keypoints do not measure one, so the ground is taken to be as regular as streets
 
@@ -101,6 +110,9 @@ class SiftEvidence:
         if found <= expected:
             return 0.0
         return self.DISCOUNT * (found * math.log(found / expected) - (found - expected))
+
+    def could_pass(self, rank: Rank) -> bool:
+        return rank.score > self.CHANCE_VOTES
 
     def sidelobe(self, measurements: PairCounts) -> float:
         return self.STREET_SIDELOBE

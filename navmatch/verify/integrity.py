@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, Generic
 
 from navmatch.core.clock import Clock
@@ -10,9 +11,10 @@ from navmatch.core.results import NoFix, Reason
 from navmatch.core.types import Size
 from navmatch.imagery.sources import Source, flipped
 from navmatch.matching.fit import Fit, fit
-from navmatch.matching.matcher import M, Matcher, Shortlist
-from navmatch.matching.search import Proposal, Search, same_pose
+from navmatch.matching.matcher import M, Matcher
+from navmatch.matching.search import Proposal, Search
 from navmatch.verify.evidence import Evidence
+from navmatch.verify.rivals import is_elsewhere, is_repeat, symmetric_rivals
 from navmatch.verify.settings import VERIFY
 from navmatch.verify.shape import is_plausible, is_supported
 from navmatch.verify.weighing import Hypothesis, Weighing
@@ -43,35 +45,48 @@ class Verifier(Generic[M]):
     matcher: Matcher[M]
     evidence: Evidence[M]
 
-    def verdicts(self, source: Source, search: Search, clock: Clock, past_priors: bool) -> Iterator[Verified | NoFix]:
-        """One for each of the matcher's shortlists. `past_priors` says that the search goes past what was stated."""
-        extra_nats = VERIFY.wider_search_nats if past_priors else 0.0
-        for shortlist in self.matcher.shortlists(source, search, clock):
-            yield self._verdict(shortlist, source, search, clock, extra_nats)
+    def verdicts(
+        self, source: Source, search: Search, clock: Clock, past_priors: bool, near_misses: list[Hypothesis[Any]]
+    ) -> Iterator[Verified | NoFix]:
+        """One for each of the matcher's shortlists. `past_priors` says that the search goes past what was stated.
 
-    def _verdict(
-        self, shortlist: Shortlist[M], source: Source, search: Search, clock: Clock, extra_nats: float
-    ) -> Verified | NoFix:
+        `near_misses` holds the places that earlier attempts for the same frame found more than chance, and gains ours.
+        """
         weighing = Weighing(self.evidence, search, source.size)
-        best, *others = weighing.hypotheses(shortlist)
-        margin_nats = best.margin_nats - extra_nats
-        if margin_nats <= 0:
-            return NOT_ON_MAP
-        best = weighing.sharpened(best)
-        proposal = best.proposal
-        if len(proposal.frame_px) < VERIFY.min_inliers:
-            return NOT_ON_MAP
-        if self._might_be_mirrored(best) and self._fits_flipped(best, source, search, clock):
-            return MIRRORED
-        for other in others:
-            if (refusal := _rivalry(best, other, source.size)) is not None:
-                return refusal
-        fitted = fit(proposal.frame_px, proposal.plane_m, proposal.plane_from_frame, proposal.tolerance_m, source.size)
-        if not is_plausible(fitted.plane_from_frame, source.size):
-            return IMPLAUSIBLE
-        if not is_supported(fitted, proposal.frame_px, source.size):
-            return NARROW
-        return Verified(proposal, fitted, margin_nats)
+        for shortlist in self.matcher.shortlists(source, search, clock):
+            best, *others = weighing.hypotheses(shortlist)
+            margin_nats = best.margin_nats - (VERIFY.wider_search_nats if past_priors else 0.0)
+            verdict: Verified | NoFix = NOT_ON_MAP
+            if margin_nats > 0:
+                best = weighing.sharpened(best)
+                refusal = self._rivalry(best, others, near_misses, weighing, past_priors)
+                verdict = _fitted(best.proposal, margin_nats, source.size) if refusal is None else refusal
+                if verdict and self._might_be_mirrored(best) and self._fits_flipped(best, source, search, clock):
+                    verdict = MIRRORED
+            if not verdict:
+                near_misses += [each for each in (best, *others) if each.margin_nats > -VERIFY.chance_nats]
+            yield verdict
+
+    def _rivalry(
+        self,
+        best: Hypothesis[M],
+        others: list[Hypothesis[M]],
+        near_misses: list[Hypothesis[Any]],
+        weighing: Weighing[M],
+        past_priors: bool,
+    ) -> NoFix | None:
+        size = weighing.size
+        others = [each for each in others if is_elsewhere(best.proposal, each.proposal, size)]
+        earlier = (
+            each for each in near_misses if is_elsewhere(best.proposal, each.proposal, size, VERIFY.earlier_slack)
+        )
+        # Where one prior is being doubted, another does not get to rule rivals out.
+        symmetric = symmetric_rivals(best, weighing, anywhere=past_priors)
+        if any(is_repeat(best, rival) for rival in chain(others, earlier, symmetric)):
+            return REPEATED
+        if any(best.nats - each.nats < VERIFY.lead_nats for each in others):
+            return AMBIGUOUS
+        return None
 
     def _might_be_mirrored(self, best: Hypothesis[M]) -> bool:
         regularity = self.evidence.sidelobe(best.measured.measurements) - VERIFY.plain_sidelobe
@@ -100,13 +115,12 @@ def _mirror_searches(search: Search, found: Proposal, size: Size) -> list[Search
     return [search, replace(search, heading_deg=search.heading_deg + 180)]
 
 
-def _rivalry(best: Hypothesis[Any], other: Hypothesis[Any], size: Size) -> NoFix | None:
-    ours, theirs = best.proposal, other.proposal
-    if same_pose(ours.area, ours.plane_from_frame, theirs.area, theirs.plane_from_frame, size):
-        return None
-    more_than_chance = other.margin_nats > -VERIFY.chance_nats
-    if more_than_chance and other.nats > VERIFY.rival_share * best.nats:
-        return REPEATED
-    if best.nats - other.nats < VERIFY.lead_nats:
-        return AMBIGUOUS
-    return None
+def _fitted(proposal: Proposal, margin_nats: float, size: Size) -> Verified | NoFix:
+    if len(proposal.frame_px) < VERIFY.min_inliers:
+        return NOT_ON_MAP
+    fitted = fit(proposal.frame_px, proposal.plane_m, proposal.plane_from_frame, proposal.tolerance_m, size)
+    if not is_plausible(fitted.plane_from_frame, size):
+        return IMPLAUSIBLE
+    if not is_supported(fitted, proposal.frame_px, size):
+        return NARROW
+    return Verified(proposal, fitted, margin_nats)

@@ -53,14 +53,14 @@ def _edges(reference: ReferenceMap, models: Models) -> Verifier[Any]:
 
 
 def _sift(reference: ReferenceMap, models: Models) -> Verifier[Any]:
-    return Verifier(Sift(reference, models.threads, strongest_first=True), SiftEvidence())
+    return Verifier(Sift(reference, models.threads, as_fallback=False), SiftEvidence())
 
 
-def _full_sift(reference: ReferenceMap, models: Models) -> Verifier[Any]:
-    return Verifier(Sift(reference, models.threads, strongest_first=False), SiftEvidence())
+def _last_sift(reference: ReferenceMap, models: Models) -> Verifier[Any]:
+    return Verifier(Sift(reference, models.threads, as_fallback=True), SiftEvidence())
 
 
 LEARNED = Method("dense", _learned)
 EDGES = Method("dense", _edges)
 SIFT = Method("sift", _sift)
-FULL_SIFT = Method("sift", _full_sift)
+LAST_SIFT = Method("sift", _last_sift)

@@ -18,6 +18,10 @@ class VerifySettings:
     chance_nats: float = 4.0  # a rival within this of passing is more than a search turns up by chance
     rival_share: float = 0.6  # of the best evidence, which such a rival must stay under
     lead_nats: float = 3.0  # by which the best must lead any other place
+    earlier_slack: float = 2.5  # an earlier attempt's fit that failed may be a rough one of the same place
+    least_symmetry: float = 0.12  # the share of a frame's edges that must repeat, for the repeat to be measured
+    max_symmetric_rivals: int = 4  # both ways along both axes of a lattice
+    apart_tolerances: float = 1.5  # a rival is another place if its inliers miss the best pose by this many tolerances
 
     # The mirror test. Streets and rows of houses are symmetric enough to fit mirrored, though never strongly.
     plain_sidelobe: float = 1.2  # ground with a lower one is too irregular for that
@@ -38,7 +42,7 @@ class Scrutiny:
 
     max_measured: int
     close_share: float  # above it, a candidate is as likely as the first to be the true place
-    rival_share: float  # below it, a candidate cannot rival one that has passed
+    rival_share: float  # above it, a candidate is always measured as a rival to one that has passed
     hopeless_nats: float  # once two candidates have both missed by this, no more are measured
     mirror_lead: float  # the share that the flipped frame must reach to be measured at all
 

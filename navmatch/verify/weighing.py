@@ -18,12 +18,17 @@ class Hypothesis(Generic[M]):
     rank: Rank
     measured: Measured[M]
     nats: float
+    outranked_nats: float  # what it would gain if the candidates ahead of it were not on the map
     threshold_nats: float
     looked_twice: bool
 
     @property
     def margin_nats(self) -> float:
         return self.nats - self.threshold_nats
+
+    @property
+    def margin_alone_nats(self) -> float:
+        return self.margin_nats + self.outranked_nats
 
     @property
     def proposal(self) -> Proposal:
@@ -41,33 +46,41 @@ class Weighing(Generic[M]):
     def hypotheses(self, shortlist: Shortlist[M]) -> list[Hypothesis[M]]:
         """The first candidate, and those behind it that could rival it or take its place. Best first."""
         scrutiny = self.evidence.scrutiny
-        candidates = [candidate for candidate in shortlist.candidates if candidate.in_area]
-        weighed: list[Hypothesis[M]] = []
-        for candidate in candidates[: scrutiny.max_measured]:
-            best_margin = max((each.margin_nats for each in weighed), default=0.0)
-            share = scrutiny.rival_share if best_margin > 0 else scrutiny.close_share
-            if candidate.score < share * candidates[0].score:
+        leader, *followers = [candidate for candidate in shortlist.candidates if candidate.in_area]
+        weighed = [self.settled(self.first_look(leader, shortlist))]
+        for candidate in followers[: scrutiny.max_measured - 1]:
+            best_margin = max(each.margin_nats for each in weighed)
+            share = candidate.score / leader.score
+            if best_margin > 0:
+                worth_it = share >= scrutiny.rival_share or self.evidence.could_pass(_rank_alone(candidate, shortlist))
+            else:
+                hopeless = len(weighed) >= 2 and best_margin <= -scrutiny.hopeless_nats
+                worth_it = share >= scrutiny.close_share and not hopeless
+            if not worth_it:
                 break
-            if len(weighed) >= 2 and best_margin <= -scrutiny.hopeless_nats:
-                break
-            hypothesis = self.first_look(candidate, shortlist)
-            weighed.append(hypothesis if best_margin > 0 else self.settled(hypothesis))
+            weighed.append(self.settled(self.first_look(candidate, shortlist)))
         return sorted(weighed, key=lambda each: -each.nats)
 
     def first_look(self, candidate: Candidate[M], shortlist: Shortlist[M]) -> Hypothesis[M]:
         others = [other.score for other in shortlist.candidates if other is not candidate]
         rank = Rank(candidate.score, others, shortlist.surfaces)
-        measured = candidate.measure()
+        return self.weigh(candidate, rank, _rank_alone(candidate, shortlist), candidate.measure())
+
+    def weigh(self, candidate: Candidate[M], rank: Rank, rank_alone: Rank, measured: Measured[M]) -> Hypothesis[M]:
         proposal = measured.proposal
         log_poses = self.search.log_poses(proposal.area, proposal.plane_from_frame, self.size, measured.tolerance_share)
         threshold_nats = max(log_poses, self.evidence.min_log_poses) + VERIFY.required_nats
         nats = self.evidence.nats(measured.measurements, rank)
-        return Hypothesis(candidate, rank, measured, nats, threshold_nats, looked_twice=False)
+        outranked_nats = max(0.0, self.evidence.nats(measured.measurements, rank_alone) - nats)
+        return Hypothesis(candidate, rank, measured, nats, outranked_nats, threshold_nats, looked_twice=False)
 
     def settled(self, first: Hypothesis[M]) -> Hypothesis[M]:
         """Near the threshold, with a closer look. The more detail that adds, the farther it can lift a place."""
-        if not -VERIFY.doubtful_nats * first.measured.spare_zoom < first.margin_nats < VERIFY.doubtful_nats:
+        if not -VERIFY.doubtful_nats * first.measured.spare_zoom < first.margin_alone_nats < VERIFY.doubtful_nats:
             return first
+        return self.with_closer_look(first)
+
+    def with_closer_look(self, first: Hypothesis[M]) -> Hypothesis[M]:
         closer = first.candidate.measure_closer(first.measured)
         if closer is None:
             return first
@@ -82,3 +95,10 @@ class Weighing(Generic[M]):
         if sharper is None or self.evidence.nats(sharper.measurements, passed.rank) <= passed.threshold_nats:
             return passed
         return replace(passed, measured=sharper, looked_twice=True)
+
+
+def _rank_alone(candidate: Candidate[M], shortlist: Shortlist[M]) -> Rank:
+    """As if the candidates ahead of it in the area were not on the map."""
+    others = [each for each in shortlist.candidates if each is not candidate]
+    scores = [each.score for each in others if each.score <= candidate.score or not each.in_area]
+    return Rank(candidate.score, scores, shortlist.surfaces)

@@ -71,7 +71,7 @@ def test_a_build_stopped_at_any_write_resumes_to_the_same_library(tiles, run, tm
     assert run(*command, tmp_path / "lib").status == 130
     with pytest.raises(InputError, match="unfinished"):
         navmatch.open_map(tmp_path / "lib")
-    assert any(run(*command, tmp_path / "lib").status == 0 for _ in range(12))
+    assert any(run(*command, tmp_path / "lib").status == 0 for _ in contents(tmp_path / "whole"))
     assert contents(tmp_path / "lib") == contents(tmp_path / "whole")
 
 

@@ -101,6 +101,9 @@ class DenseCandidate:
     def measure(self) -> Measured[Correlations]:
         return self._measure(self.peak.best_guess, zoom=1.0)
 
+    def measure_at(self, plane_from_frame: Array) -> Measured[Correlations]:
+        return self._measure(plane_from_frame, zoom=1.0)
+
     def measure_closer(self, first: Measured[Correlations]) -> Measured[Correlations]:
         return self._measure(first.proposal.plane_from_frame, max(DENSE.closer_zoom, first.spare_zoom))
 
@@ -121,7 +124,7 @@ class DenseCandidate:
         refiner = self.matcher.refiner(self.source, self.factor * zoom, self.clock)
         proposal, correlations = refiner.refine(self.peak.area, plane_from_frame, self.clock)
         spare_zoom = min(self._pixel_in_map_px(proposal.plane_from_frame), DENSE.max_side_px / FRAME_PX)
-        return Measured(proposal, correlations, DENSE.tolerance_px / FRAME_PX, max(1.0, spare_zoom))
+        return Measured(proposal, correlations, refiner.picture, DENSE.tolerance_px / FRAME_PX, max(1.0, spare_zoom))
 
     def _pixel_in_map_px(self, plane_from_frame: Array) -> float:
         return scale_at(plane_from_frame, centre(self.source.size)) / self.peak.area.plane.gsd_m / self.factor

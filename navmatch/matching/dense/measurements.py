@@ -17,6 +17,7 @@ EDGE_RING = np.hypot(*np.mgrid[-EDGE_REACH : EDGE_REACH + 1, -EDGE_REACH : EDGE_
 BLOCK_REACH = 3  # cells of four pixels
 BLOCK_OFFSETS = np.arange(-BLOCK_REACH, BLOCK_REACH + 1)
 BLOCK_RING = np.hypot(*np.meshgrid(BLOCK_OFFSETS, BLOCK_OFFSETS)) >= 2.5
+CHANCE_CONSENSUS = 0.08  # the mean vote of a patch at a wrong place, since the pose is fitted to the same patches
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Correlations:
     """All are in deviations, so that they mean the same for any size of frame or mask."""
 
     block_peak: float  # the blocks' correlation over a ring of wrong shifts, against their own scatter on that ring
+    consensus: float  # how many patches, each by itself, fit best where the pose puts them, beyond chance
     edge_peak: float  # the correlation of pixel-sized edges, against white noise
     edge_sidelobe: float  # what that correlation comes to at wrong shifts: 1 for noise, more for a road or furrows
 
@@ -38,6 +40,13 @@ def block_peak(surfaces: Array, expected: Array, noise: float) -> float:
     height = (around[:, BLOCK_REACH, BLOCK_REACH] - ring.mean(axis=1)).sum()
     scatter = math.sqrt(ring.var(axis=1).sum())
     return float(height / (scatter + 0.05 * noise + 1e-6))
+
+
+def consensus(errors: Array, patches: int) -> float:
+    """`errors` are those of the patches that have a peak, in inlier tolerances. The nearer, the more a patch counts."""
+    votes = np.clip(1.25 - errors, 0, 1).sum()
+    deviation = math.sqrt(CHANCE_CONSENSUS * max(patches, 1))
+    return float((votes - CHANCE_CONSENSUS * patches) / deviation)
 
 
 def edge_peak_and_sidelobe(ours: Array, theirs: Array) -> tuple[float, float]:

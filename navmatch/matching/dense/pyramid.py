@@ -1,6 +1,5 @@
 """The map's coarse features at a ladder of scales, made block by block as searches need them."""
 
-import itertools
 import math
 from functools import partial
 from typing import NamedTuple
@@ -16,7 +15,7 @@ from navmatch.maps.plane import Plane
 from navmatch.matching.dense.features import Coarse
 from navmatch.matching.dense.settings import DENSE
 from navmatch.matching.dense.spectra import STEP, TEMPLATE, TILE, tile_spectrum
-from navmatch.matching.search import Area, TooLarge
+from navmatch.matching.search import Area, TooLarge, squares_under
 from navmatch.models.runtime import Product
 
 # Stored libraries depend on these.
@@ -130,10 +129,7 @@ def _in_few_blocks(first: int, slack: int) -> int:
 
 def _indices(boxes_cells: Array, limit: float) -> list[tuple[int, int]]:
     """The squares of STEP cells that boxes touch, row by row."""
-    spans = np.floor(boxes_cells / STEP + 1e-6).astype(int)
-    if (spans[:, 1] - spans[:, 0] + 1).prod(axis=1).max(initial=0) > limit:
+    indices = squares_under(boxes_cells / STEP + 1e-6, limit)
+    if indices is None:
         raise TooLarge(SEARCH_LIMIT)
-    found: set[tuple[int, int]] = set()
-    for (left, top), (right, bottom) in spans.tolist():
-        found.update(itertools.product(range(top, bottom + 1), range(left, right + 1)))
-    return [(i, j) for j, i in sorted(found)]
+    return indices

@@ -10,7 +10,7 @@ from navmatch.core.geometry import apply, centre, scale_at, shift, similarity, z
 from navmatch.core.types import Array, Size
 from navmatch.imagery.pixels import Picture
 from navmatch.matching.dense.features import FINE_PX, Learned, edge_field, pooled
-from navmatch.matching.dense.measurements import EDGE_REACH, Correlations, block_peak, edge_peak_and_sidelobe
+from navmatch.matching.dense.measurements import EDGE_REACH, Correlations, block_peak, consensus, edge_peak_and_sidelobe
 from navmatch.matching.dense.settings import DENSE
 from navmatch.matching.fit import Equations
 from navmatch.matching.search import Area, Proposal
@@ -31,7 +31,7 @@ class Refiner:
     def __init__(self, picture: Picture, frame_size: Size, learned: Learned, product: Product) -> None:
         self._learned = learned
         self._product = product
-        self.size = picture.size
+        self.picture = picture
         self._frame_from_picture = zoom(*np.divide(frame_size, picture.size))
         cells, field = self._describe(picture)
         self._edges = pooled(field, picture, 2)
@@ -62,8 +62,11 @@ class Refiner:
         moves = (apply(warp, self._blocks_px) - self._blocks_px) / FINE_PX
         noise = math.sqrt((self._power * (power + DENSE.min_patch_power)).sum() / CHANNELS)
         edges = self._laid_over(pooled(field, view, 2), shift(margin_px, margin_px) @ warp)
+        errors_px = np.hypot(*(peaks - expected)[found].T) * FINE_PX
         correlations = Correlations(
-            block_peak(blocks.reshape(-1, SIDE, SIDE), moves, noise), *edge_peak_and_sidelobe(self._edges, edges)
+            block_peak(blocks.reshape(-1, SIDE, SIDE), moves, noise),
+            consensus(errors_px / DENSE.tolerance_px, len(patches)),
+            *edge_peak_and_sidelobe(self._edges, edges),
         )
         proposal = Proposal(
             area,
@@ -71,7 +74,7 @@ class Refiner:
             plane_m=apply(plane_from_picture, self._patches_px[found] + peaks[found] * FINE_PX),
             unguided=int(found.sum()),
             plane_from_frame=plane_from_picture @ warp @ np.linalg.inv(self._frame_from_picture),
-            tolerance_m=DENSE.tolerance_px * scale_at(plane_from_picture, centre(self.size)),
+            tolerance_m=DENSE.tolerance_px * scale_at(plane_from_picture, centre(self.picture.size)),
         )
         return proposal, correlations
 
@@ -112,7 +115,7 @@ class Refiner:
             votes = (likelihood * near[:, 1, :, None] * near[:, 0, None, :]).reshape(-1, SIDE**2)
             support = votes.sum(axis=1)
             targets = self._patches_px + votes @ SHIFTS / (support[:, None] + 1e-12) * FINE_PX
-            equations = Equations(self._patches_px, targets, np.eye(3), self.size)
+            equations = Equations(self._patches_px, targets, np.eye(3), self.picture.size)
             warp = equations.solve(support / (support + 2), 3 * window * FINE_PX)
             expected = (apply(warp, self._patches_px) - self._patches_px) / FINE_PX
         return warp

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from navmatch.core.clock import Clock
-from navmatch.core.geometry import apply, corners, turn_and_scale
+from navmatch.core.geometry import angle_between, apply, centre, corners, jacobian, turn_and_scale
 from navmatch.core.types import Array, Size
+from navmatch.imagery.pixels import Picture
 from navmatch.matching.fit import errors_m, fit
 from navmatch.matching.matcher import Measured
 from navmatch.matching.search import Area, Proposal
@@ -25,12 +26,16 @@ class View:
 
     area: Area
     gsd_m: float
-    size: Size  # of the picture in which ours were found
+    picture: Picture  # in which ours were found
     frame_size: Size
     frame_from_picture: Array
     ours: Array
     blocks: list[Array]
-    upright: bool  # then the picture also has the grid's scale
+    heading_deg: float | None  # for which the keypoints are upright; the picture then has the grid's scale
+
+    @property
+    def upright(self) -> bool:
+        return self.heading_deg is not None
 
 
 class SiftCandidate:
@@ -53,6 +58,15 @@ class SiftCandidate:
             self._measured = self._guided()
         return self._measured
 
+    def measure_at(self, plane_from_frame: Array) -> Measured[PairCounts]:
+        view = self._view
+        heading_deg = turn_and_scale(jacobian(plane_from_frame, centre(view.frame_size)))[0]
+        if view.heading_deg is not None and angle_between(heading_deg, view.heading_deg) > SIFT.upright_span_deg:
+            self._clock.check(keypoints.MS_PER_PIXEL * view.picture.pixels.size)
+            view = replace(view, ours=keypoints.detect(view.picture, -heading_deg), heading_deg=heading_deg)
+        rough = replace(self._rough, plane_from_frame=plane_from_frame)
+        return SiftCandidate(0, view, rough, self._product, self._clock).measure()
+
     def measure_closer(self, first: Measured[PairCounts]) -> None:
         return None
 
@@ -69,7 +83,7 @@ class SiftCandidate:
         errors = errors_m(pose, frame_px, plane_m) / rough.tolerance_m
         counts = count_pairs(plane_m / view.gsd_m, errors, SIFT.cluster_px * max(1.0, scale))
         proposal = _with_pairs(replace(rough, plane_from_frame=pose), frame_px[errors < 2], plane_m[errors < 2])
-        return Measured(proposal, counts, SIFT.tolerance_px / max(view.size), spare_zoom=1.0)
+        return Measured(proposal, counts, view.picture, SIFT.tolerance_px / max(view.picture.size), spare_zoom=1.0)
 
     def _pairs(self, scale: float) -> tuple[Array, Array]:
         """`scale` is grid pixels for each picture pixel."""

@@ -1,18 +1,14 @@
-"""RootSIFT keypoints of a picture or of the map, and their nearest neighbours."""
+"""RootSIFT keypoints of a picture, and their nearest neighbours."""
 
 import math
 from collections.abc import Sequence
-from functools import partial
 
 import cv2
 import numpy as np
 
 from navmatch.core.clock import Clock
-from navmatch.core.geometry import apply, shift, similarity
 from navmatch.core.types import Array
 from navmatch.imagery.pixels import Picture, map_look, to_bytes
-from navmatch.maps import ReferenceMap
-from navmatch.maps.plane import Plane
 from navmatch.matching.sift.settings import SIFT
 from navmatch.models.runtime import Product
 
@@ -21,8 +17,6 @@ XY = slice(0, 2)
 SIZE = 2
 DESCRIPTOR = slice(4, 132)
 
-BLOCK_PX = 512
-CONTEXT_PX = 32
 MS_PER_PIXEL = 3.5e-4
 CHUNK = 192  # keypoints compared at once; their scores should fit in the processor's cache
 
@@ -46,32 +40,6 @@ def detect(picture: Picture, angle_deg: float | None, most: int | None = None) -
     shapes = np.array([(*point.pt, point.size, point.angle) for point in points], np.float32)
     rooted = np.sqrt(descriptors / (descriptors.sum(axis=1, keepdims=True) + 1e-6))
     return cv2.transpose(np.hstack([shapes, rooted])[np.argsort(shapes[:, SIZE], kind="stable")])
-
-
-def block_indices(box_m: Array, gsd_m: float) -> list[tuple[int, int]]:
-    low, high = np.floor(box_m / (gsd_m * BLOCK_PX) + [[1e-3], [-1e-3]]).astype(int).tolist()
-    return [(i, j) for j in range(low[1], high[1] + 1) for i in range(low[0], high[0] + 1)]
-
-
-def map_keypoints(
-    reference: ReferenceMap, plane: Plane, gsd_m: float, index: tuple[int, int], upright: bool, clock: Clock
-) -> Array:
-    """One block's keypoints, in pixels of `gsd_m` from the plane's origin."""
-    make = partial(_make_block, plane, gsd_m, index, upright, clock)
-    return reference.features(plane, ("sift", round(gsd_m / plane.gsd_m), *index, upright), make, clock)
-
-
-def _make_block(plane: Plane, gsd_m: float, index: tuple[int, int], upright: bool, clock: Clock) -> Array:
-    first, on_map = np.array(index) * BLOCK_PX, plane.sheet_box_m / gsd_m
-    low = np.maximum(first - CONTEXT_PX, np.floor(on_map[0] + 1e-3))
-    size = np.maximum(np.minimum(first + BLOCK_PX + CONTEXT_PX, np.ceil(on_map[1] - 1e-3)) - low, 16).astype(int)
-    clock.check(MS_PER_PIXEL * size.prod())
-    grid_from_view = shift(*(low + 0.5))  # so that a north-up map is not resampled
-    picture = plane.render(similarity(0, gsd_m) @ grid_from_view, tuple(size.tolist()), clock)
-    points = detect(picture, 0.0 if upright else None)
-    points[XY] = apply(grid_from_view, points[XY].T).T
-    inside = ((first <= points[XY].T) & (first + BLOCK_PX > points[XY].T)).all(axis=1)
-    return np.ascontiguousarray(points[:, inside])
 
 
 def nearest(

@@ -13,7 +13,7 @@ from navmatch.imagery.sources import Source
 from navmatch.maps import ReferenceMap
 from navmatch.matching.matcher import Shortlist
 from navmatch.matching.search import Area, Proposal, Search, TooLarge
-from navmatch.matching.sift import keypoints
+from navmatch.matching.sift import keypoints, stored
 from navmatch.matching.sift.guided import SiftCandidate, View
 from navmatch.matching.sift.measurements import PairCounts
 from navmatch.matching.sift.settings import SIFT
@@ -22,14 +22,20 @@ from navmatch.models.runtime import Product, matrix_product
 
 
 class Sift:
-    """`strongest_first` tries a few keypoints before all. That is wasted where another matcher has already failed."""
+    """`as_fallback` is for when another matcher has failed.
 
-    def __init__(self, reference: ReferenceMap, threads: int | None, strongest_first: bool) -> None:
+    A quick first try with a few keypoints would then be wasted, and a library that holds none is not made to wait.
+    """
+
+    def __init__(self, reference: ReferenceMap, threads: int | None, as_fallback: bool) -> None:
         self._reference = reference
         self._product = matrix_product(threads)
-        self._strongest_first = strongest_first
+        self._strongest_first = not as_fallback
+        self._idle = as_fallback and reference.store is not None and not stored.keeps_keypoints(reference)
 
     def shortlists(self, source: Source, search: Search, clock: Clock) -> Iterator[Shortlist[PairCounts]]:
+        if self._idle:
+            return
         job = _Job(self._reference, self._product, source, search, clock)
         passes = job.upright_passes(self._strongest_first) if _is_narrow(search) else job.oriented_passes()
         for candidates in passes:
@@ -88,7 +94,7 @@ class _Job:
         measured = measured or [candidates[0].measure()]
         best = max(measured, key=lambda each: each.measurements.inliers).proposal
         heading_deg, gsd_m = turn_and_scale(jacobian(best.plane_from_frame, centre(self.source.size)))
-        return self._candidates([self._at_scale(best.area, gsd_m, heading_deg)])
+        return self._candidates([self._at_scale(area, gsd_m, heading_deg) for area in self.search.areas])
 
     def _at_scale(self, area: Area, gsd_m: float, heading_deg: float | None, most: int | None = None) -> View:
         """The frame at the map's resolution, or at a half or a quarter of it, and so on."""
@@ -102,16 +108,16 @@ class _Job:
     ) -> View:
         """`reach_px` is how far the frame may reach from its centre. With a heading, the keypoints are upright."""
         box_m = np.clip(area.box_m + np.array([[-reach_px], [reach_px]]) * grid_m, *area.plane.sheet_box_m)
-        indices = keypoints.block_indices(box_m, grid_m)
-        if len(indices) > SIFT.max_blocks:
-            raise TooLarge(f"{SIFT.max_blocks * keypoints.BLOCK_PX**2 // 10**6} megapixels with SIFT")
+        indices = stored.block_indices(area.plane, box_m, grid_m, SIFT.max_blocks)
+        if indices is None:
+            raise TooLarge(f"{SIFT.max_blocks * stored.BLOCK_PX**2 // 10**6} megapixels with SIFT")
         upright = heading_deg is not None
-        blocks = [keypoints.map_keypoints(self.reference, area.plane, grid_m, i, upright, self.clock) for i in indices]
+        blocks = [stored.map_keypoints(self.reference, area.plane, grid_m, i, upright, self.clock) for i in indices]
         picture = self.source.scaled(factor)
         self.clock.check(keypoints.MS_PER_PIXEL * picture.pixels.size)
         ours = keypoints.detect(picture, None if heading_deg is None else -heading_deg, most)
         frame_from_picture = zoom(*np.divide(self.source.size, picture.size))
-        return View(area, grid_m, picture.size, self.source.size, frame_from_picture, ours, blocks, upright)
+        return View(area, grid_m, picture, self.source.size, frame_from_picture, ours, blocks, heading_deg)
 
     def _candidates(self, views: list[View]) -> list[SiftCandidate]:
         candidates = [candidate for view in views for candidate in self._voted(view)]
@@ -119,6 +125,8 @@ class _Job:
 
     def _voted(self, view: View) -> Iterator[SiftCandidate]:
         """Each keypoint votes with its two nearest neighbours."""
+        if not view.blocks:
+            return
         scale_known = view.upright or self.search.gsd_m is not None
         slack = SIFT.size_slack * (1 + self.search.scale_error) if scale_known else math.inf
         theirs, scores = keypoints.nearest(view.ours, view.blocks, (1 / slack, slack), 2, self.product, self.clock)
@@ -131,7 +139,7 @@ class _Job:
         plane_m = theirs[distinct, 0, :2] * view.gsd_m
         weights = np.concatenate([np.where(distinct, 1, SIFT.lenient_vote), np.full(len(ours), SIFT.lenient_vote / 2)])
         pairs = np.tile(ours, (2, 1)), np.concatenate([theirs[:, 0], theirs[:, 1]])
-        for votes, grid_from_picture in agreed_poses(*pairs, weights, view.size, view.upright):
+        for votes, grid_from_picture in agreed_poses(*pairs, weights, view.picture.size, view.upright):
             pose = similarity(0, view.gsd_m) @ grid_from_picture @ np.linalg.inv(view.frame_from_picture)
             if self._is_searched(view, pose):
                 rough = Proposal(view.area, frame_px, plane_m, len(frame_px), pose, SIFT.tolerance_px * view.gsd_m)

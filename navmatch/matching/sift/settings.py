@@ -14,6 +14,7 @@ class SiftSettings:
     # Keypoints
     contrast_threshold: float = 0.03  # OpenCV's 0.04 leaves fields and haze with too few
     max_blocks: int = 100  # of the map in one search; each takes a tenth of a second
+    max_stored_megapixels: float = 50.0  # a larger library holds no keypoints: they would take minutes to make
     strongest: int = 500  # keypoints of the frame, which are tried before all are
     upright_span_deg: float = 24.0  # the range of headings that one set of upright descriptors covers
     upright_span_scale: float = 1.3  # and of scales

@@ -1,0 +1,1 @@
+"""Fitting what a dense model's measurements are worth. It needs no torch."""
