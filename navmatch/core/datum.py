@@ -5,6 +5,7 @@ on an old datum hundreds of metres off.
 """
 
 import math
+import re
 import warnings
 from dataclasses import dataclass
 from functools import lru_cache
@@ -19,8 +20,8 @@ WGS84_INVERSE_FLATTENING = 298.257223563
 NO_SHIFT_ERROR_M = 2.0
 SEVEN_PARAMETER_ERROR_M = 3.0
 THREE_PARAMETER_ERROR_M = 10.0
-# Defined in the same global frame as WGS84, though the registry lists no operation between the two.
-EARTH_CENTRED_DATUMS = ("China 2000",)
+# Datums in the same global frame as WGS84. PROJ has no operation for some, and misses others under a file's spelling.
+EARTH_CENTRED = re.compile(r"china.?2000|cgcs|etr[sf]|euref|itr[sf]|terrestrial.reference|sirgas|sweref", re.IGNORECASE)
 
 
 class UnknownDatumError(ValueError):
@@ -113,9 +114,10 @@ def _stated_shift_error_m(crs: pyproj.CRS) -> float | None:
 
 def _is_earth_centred(crs: pyproj.CRS) -> bool:
     """WGS84's ellipsoid is enough. GRS 1980 is not: Greece's and Israel's datums use it, and lie far off."""
-    if _datum_name(crs) in EARTH_CENTRED_DATUMS:
-        return True
-    return crs.ellipsoid is not None and abs(crs.ellipsoid.inverse_flattening - WGS84_INVERSE_FLATTENING) < 1e-7
+    if crs.ellipsoid is None or crs.ellipsoid.semi_major_metre != WGS84_RADIUS_M:
+        return False
+    is_wgs84s = abs(crs.ellipsoid.inverse_flattening - WGS84_INVERSE_FLATTENING) < 1e-7
+    return is_wgs84s or EARTH_CENTRED.search(_datum_name(crs)) is not None
 
 
 def _datum_name(crs: pyproj.CRS) -> str:

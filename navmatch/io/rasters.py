@@ -13,6 +13,7 @@ import rasterio
 from rasterio.enums import ColorInterp
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.io import DatasetReader
+from rasterio.windows import Window
 
 from navmatch.core.errors import InputError
 from navmatch.core.types import Array
@@ -83,7 +84,9 @@ def _check_local(path: Path, given: Path, seen: set[Path]) -> None:
     seen.add(path.resolve())
     with path.open("rb") as file:
         text = file.read(1024)
-        text = text + file.read() if b"<VRTDataset" in text else b""
+        if b"<VRTDataset" not in text:
+            return
+        text += file.read()
     for source in re.findall(rb"<Source(?:Filename|Dataset)[^>]*>([^<]*)", text, re.IGNORECASE):
         name = html.unescape(os.fsdecode(source))
         if re.search(r"://|/vsi(curl|s3|gs|az|adls|oss|swift|webhdfs|hdfs)", name):
@@ -132,7 +135,13 @@ def infrared_band(dataset: DatasetReader) -> int | None:
 
 def _is_picture(dataset: DatasetReader, band: int) -> bool:
     """Transparency is nearly all clear or opaque. Many producers tag near-infrared as alpha, and that is neither."""
-    sample = dataset.read(band, out_shape=(min(dataset.height, 128), min(dataset.width, 128)))
+    if dataset.driver in ("MBTiles", "GPKG"):  # their tiles are PNG or JPEG
+        return False
+    if dataset.width * dataset.height <= 4096**2 or dataset.overviews(band):
+        sample = dataset.read(band, out_shape=(min(dataset.height, 128), min(dataset.width, 128)))
+    else:  # a sample from all over it would decode all of it
+        places = [(dataset.width * i // 6, dataset.height * j // 6) for j in range(1, 6) for i in range(1, 6)]
+        sample = np.concatenate([dataset.read(band, window=Window(x, y, 64, 8)).ravel() for x, y in places])
     return bool(((sample > 0) & (sample < sample.max())).mean() > 0.5)
 
 

@@ -8,6 +8,9 @@ import numpy as np
 
 from navmatch.core.errors import InputError
 from navmatch.core.geo import Georeference
+from navmatch.io.rasters import open_raster
+from navmatch.io.text import check_file
+from navmatch.maps.header import georeference_of
 from navmatch.maps.sparse import open_database
 from navmatch.maps.tiles import MAX_ZOOM, TileSet
 
@@ -18,11 +21,9 @@ ON_THE_GRID = (
 
 
 class MBTiles(TileSet):
-    """`georeference` is GDAL's, in whose pixels a fix's homography is given."""
-
-    def __init__(self, path: Path, georeference: Georeference) -> None:
+    def __init__(self, path: Path) -> None:
+        check_file(path)
         self.path = path
-        self._georeference = georeference
         self._lock = threading.Lock()
         state = path.stat()
         self._state = state.st_size, state.st_mtime_ns
@@ -31,18 +32,20 @@ class MBTiles(TileSet):
             query = f"SELECT DISTINCT zoom_level, tile_column, tile_row FROM tiles WHERE {ON_THE_GRID}"
             keys = np.array(self._database.execute(query).fetchall(), np.int64).reshape(-1, 3)
         except (sqlite3.Error, ValueError) as error:
-            raise InputError(f"{path}: its table of tiles is damaged") from error
+            raise InputError(f"{path}: not an MBTiles file, or a damaged one") from error
         if not keys.size:
             raise InputError(f"{path}: holds no tiles")
         self.numbers = {zoom: keys[keys[:, 0] == zoom, 1:] for zoom in np.unique(keys[:, 0]).tolist()}
+        with open_raster(path) as dataset:  # a fix's homography is given in the pixels that GDAL shows
+            self._georeference = georeference_of(dataset, path)
 
     def content(self, zoom: int, first: int, second: int) -> bytes | None:
         query = "SELECT CAST(tile_data AS BLOB) FROM tiles WHERE zoom_level = ? AND tile_column = ? AND tile_row = ?"
         try:
             with self._lock:
                 row = self._database.execute(query, (zoom, first, second)).fetchone()
-        except sqlite3.Error as error:
-            raise InputError(f"{self.name(zoom, first, second)}: cannot be read: {error}") from error
+        except (sqlite3.Error, ValueError) as error:
+            raise InputError(f"{self.name(zoom, first, second)}: cannot be read; the file is damaged") from error
         return row[0] if row else None
 
     def name(self, zoom: int, first: int, second: int) -> str:
@@ -51,7 +54,7 @@ class MBTiles(TileSet):
     def state(self, zoom: int, first: int, second: int) -> object:
         return self._state
 
-    def file(self, zoom: int, first: int, second: int) -> tuple[Path, Georeference]:
+    def file(self, zoom: int, first: int, second: int) -> tuple[Path, Georeference | None]:
         return self.path, self._georeference
 
     def close(self) -> None:

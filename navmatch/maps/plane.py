@@ -68,17 +68,24 @@ def planes_of(sheet: Sheet) -> Iterator[Plane]:
     if sheet.georeference:
         gsd_m = sheet.georeference.gsd_m(size / 2)
         counts = np.ceil(size / max(ZONE_M / gsd_m, MIN_ZONE_PX)).astype(int)
-    for zone in np.ndindex(*counts):
-        zone_px = np.array([zone, np.add(zone, 1)]) * size / counts
-        if not sheet.parts_in(zone_px).size:
-            continue
-        linear = np.eye(3)
-        if sheet.georeference:
-            linear[:2, :2] = sheet.georeference.metres_from_pixels(zone_px.mean(axis=0) - 0.5) * [[1], [-1]]
-        if np.isfinite(linear).all() and (area_m2 := abs(np.linalg.det(linear))) > 0:
-            at_origin = linear @ shift(*-zone_px[0])
-            least = apply(at_origin, box_corners(zone_px) - 0.5).min(axis=0)
-            plane_from_map = shift(*-least) @ at_origin
-            yield Plane(
-                sheet, (zone[0], zone[1]), zone_px, plane_from_map, np.linalg.inv(plane_from_map), math.sqrt(area_m2)
-            )
+    for column, row in np.ndindex(*counts):
+        zone_px = np.array([(column, row), (column + 1, row + 1)]) * size / counts
+        if sheet.parts_in(zone_px).size and (plane := _plane(sheet, (column, row), zone_px)):
+            yield plane
+
+
+def _plane(sheet: Sheet, zone: tuple[int, int], zone_px: Array) -> Plane | None:
+    """None where the zone's middle is not on the Earth."""
+    linear = np.eye(3)
+    if sheet.georeference:
+        east_north = sheet.georeference.metres_from_pixels(zone_px.mean(axis=0) - 0.5)
+        linear[:2, :2] = east_north * [[1], [-1]]
+    if not np.isfinite(linear).all():
+        return None
+    pixel_m2 = abs(np.linalg.det(linear))
+    if pixel_m2 == 0:
+        return None
+    at_origin = linear @ shift(*-zone_px[0])
+    least_m = apply(at_origin, box_corners(zone_px) - 0.5).min(axis=0)
+    plane_from_map = shift(*-least_m) @ at_origin
+    return Plane(sheet, zone, zone_px, plane_from_map, np.linalg.inv(plane_from_map), math.sqrt(pixel_m2))

@@ -61,7 +61,8 @@ class Region:
                 continue
             if shape.geom_type != "Polygon":
                 steps = [georeference.metres_from_pixels(point) for point in points[:: 1 + len(points) // 16]]
-                part = part.buffer(self._corridor_m / np.linalg.svd(np.array(steps), compute_uv=False).min())
+                least_step_m = np.linalg.svd(np.nan_to_num(steps), compute_uv=False).min()
+                part = part.buffer(self._corridor_m / max(least_step_m, 1e-3))  # a pole has no scale
             parts.append(shapely.make_valid(part))
         return shapely.union_all(parts)
 

@@ -1,5 +1,6 @@
 """From a path to the parts of a map, whatever kind of map it is."""
 
+import logging
 import os
 from pathlib import Path
 
@@ -8,7 +9,6 @@ from navmatch.io.rasters import url_of
 from navmatch.maps.cache import Cache
 from navmatch.maps.damage import Damage
 from navmatch.maps.folders import files_in
-from navmatch.maps.header import Header
 from navmatch.maps.manifest import Manifest, is_library, read_manifest
 from navmatch.maps.mbtiles import MBTiles
 from navmatch.maps.raster import Files, raster_sheets
@@ -19,6 +19,8 @@ from navmatch.maps.tiles import TMS, Layout, TileSet, level_sheets, useful_level
 
 RASTERS = (".tif", ".tiff", ".jp2", ".gpkg", ".mbtiles", ".img", ".vrt", ".ntf")
 PICTURES = (".png", ".jpg", ".jpeg", ".webp")
+
+log = logging.getLogger(__name__)
 
 
 class Sources:
@@ -34,7 +36,7 @@ class Sources:
         if is_library(path):
             return self.library(read_manifest(path))
         if url_of(path) or not path.is_dir():
-            return self._file(self.files.header(path), None)  # a lone raster has no other tiles to go on with
+            return self._file(path, None)  # a lone raster has no other tiles to go on with
         return self._folder(path)
 
     def library(self, manifest: Manifest) -> list[Part]:
@@ -46,11 +48,11 @@ class Sources:
             tiles.close()
         self._pixels.clear()
 
-    def _file(self, header: Header, damage: Damage | None) -> list[Part]:
-        if header.path.suffix.lower() == ".mbtiles" and header.georeference and not url_of(header.path):
-            tiles = MBTiles(header.path, header.georeference)
+    def _file(self, path: Path, damage: Damage | None) -> list[Part]:
+        if path.suffix.lower() == ".mbtiles" and not url_of(path):
+            tiles = MBTiles(path)
             return self._tiles(tiles, layout_by_seams(tiles) or TMS)
-        return raster_sheets(header, self.files, self._pixels, damage)
+        return raster_sheets(self.files.header(path), self.files, self._pixels, damage)
 
     def _tiles(self, tiles: TileSet, layout: Layout) -> list[Part]:
         self._tile_sets.append(tiles)
@@ -65,7 +67,9 @@ class Sources:
         named = {name for names in sets.values() for name in names.values()}
         others = [name for name in files if name not in named and name.lower().endswith(RASTERS + PICTURES)]
         parts = self._rasters(path, sorted(path / os.path.relpath(name, path) for name in others))
-        if parts:  # pictures beside rasters are previews and frames, whatever their names
+        if parts:
+            for start in sets:
+                log.warning("%s: only its rasters are used; for the tiles in %s, give their own folder", path, start)
             return parts
         if not sets:
             raise InputError(f"{path}: holds no georeferenced rasters, and no tiles named z/x/y or z_x_y")
@@ -79,9 +83,9 @@ class Sources:
     def _rasters(self, folder: Path, paths: list[Path]) -> list[Part]:
         parts = []
         for path in paths:
-            header = self.files.header(path)
-            if header.georeference:
-                parts += self._file(header, self._damage)
+            found = self._file(path, self._damage)
+            if found[0].georeference:
+                parts += found
             elif path.suffix.lower() in RASTERS:  # unlike a picture, it would be a hole in the map
                 raise InputError(f"{path}: has no georeferencing, so it cannot be a tile of the map in {folder}")
         return parts

@@ -47,7 +47,8 @@ def wmts_service(address: str, layer_name: str | None, zoom: int, lon_lat: Array
         content = client.get(_capabilities_url(address))
         if content is None:
             raise InputError(f"{host}: has no WMTS capabilities at that address")
-        return parse_service(content, address, layer_name, zoom, lon_lat)
+        with np.errstate(all="raise"):
+            return parse_service(content, address, layer_name, zoom, lon_lat)
     except (ParseError, ValueError, LookupError, ArithmeticError, ProjError):
         raise InputError(f"{host}: its answer is not a WMTS capabilities document that can be used") from None
 

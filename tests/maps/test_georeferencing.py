@@ -56,6 +56,7 @@ def test_a_crs_that_only_a_ballpark_shift_serves_is_refused(raster, run, tmp_pat
         ("EPSG:26711", -118, 34, 2, 7),
         ("EPSG:27572", 2, 47, 1, 2),  # in grads from Paris
         ("EPSG:4547", 114, 30, 2, 2),
+        (pyproj.CRS("+proj=utm +zone=35 +ellps=GRS80").to_wkt().replace("Unknown based on", "EUREF-FIN"), 25, 62, 2, 2),
         ("+proj=utm +zone=32 +ellps=WGS84", 8.5, 47.4, 2, 2),
         ("+proj=utm +zone=32 +ellps=intl +towgs84=-87,-98,-121", 8.5, 47.4, 10, 10),
     ],

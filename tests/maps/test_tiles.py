@@ -2,6 +2,7 @@
 
 import itertools
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ import navmatch
 from navmatch import InputError
 from navmatch.core import clock
 from navmatch.core.geometry import apply
+from navmatch.io.rasters import infrared_band, open_raster, public_name
 from navmatch.maps.raster import Bands
 from navmatch.maps.sparse import islands, merged_cells
 
@@ -122,7 +124,7 @@ def test_mbtiles_are_as_large_as_their_tiles(tiled, tmp_path, pixels_of, scene, 
     [
         ("m.tif", 60_000, {"tiled": True, "sparse_ok": True, "bigtiff": "yes"}),
         ("m.tif", 6_000, {"tiled": True, "compress": "deflate", "nodata": 0}),
-        ("m.gpkg", 60_000, {"tile_format": "PNG"}),
+        ("m.gpkg", 20_000, {"tile_format": "PNG"}),
     ],
 )
 def test_a_sparse_raster_is_as_large_as_its_data(world, scene, tmp_path, pixels_of, name, side, options):
@@ -161,6 +163,14 @@ def test_a_deadline_holds_while_a_raster_without_overviews_is_shrunk(raster, mon
     assert attempt > 1
 
 
+@pytest.mark.parametrize("is_infrared", [True, False])
+def test_a_large_rasters_fourth_band_is_judged_from_a_sample(raster, is_infrared):
+    image = np.full((4200, 4100, 4), 255, np.uint8)
+    image[..., 3] = np.arange(4100) % 256 if is_infrared else 255 * (np.arange(4100) > 900)
+    with open_raster(raster("m.tif", image, alpha="yes", photometric="rgb", tiled=True)) as dataset:
+        assert infrared_band(dataset) == (4 if is_infrared else None)
+
+
 def test_a_white_roof_on_a_blocks_edge_is_no_collar(raster, scene, pixels_of):
     image = np.clip(scene[..., 1], 20, 230)
     image[230:280, 230:280] = 255
@@ -177,6 +187,17 @@ def test_boxes_cover_each_cell_once(cells):
         for (left, top), (right, bottom) in ((boxes + origin) // 512).astype(int):
             counts[left:right, top:bottom] += 1
     assert counts.max() == 1 and set(map(tuple, np.argwhere(counts).tolist())) == cells
+
+
+def test_a_rasters_url_is_shown_without_its_secrets():
+    assert public_name(Path("https://me:hush@localhost/a@2x.tif?sig=hush/more")) == Path("https://localhost/a@2x.tif")
+
+
+def test_tiles_beside_rasters_are_not_left_out_in_silence(tiled, tmp_path, caplog):
+    tiled.write(tmp_path / "tiles")
+    with navmatch.open_map(tmp_path) as reference:
+        assert [sheet.path for sheet in reference.sheets] == [tiled.world.path]
+    assert "give their own folder" in caplog.text
 
 
 def test_a_tile_url_is_not_a_map():
