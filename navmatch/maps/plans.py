@@ -3,6 +3,7 @@
 Each reader gives GeoJSON geometries, and raises ValueError, LookupError or TypeError for a damaged file.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -69,21 +70,22 @@ def _plan_items(entry: dict[str, Any]) -> list[Item]:
     if entry["type"] == "SimpleItem":
         parameters = entry["params"] if "params" in entry else [entry[f"param{number}"] for number in range(1, 5)]
         parameters = [*parameters, *entry.get("coordinate", ())]  # where older versions kept the last three
-        return [_item(entry.get("doJumpId"), entry["frame"], entry["command"], parameters)]
+        number = int(entry["doJumpId"]) if "doJumpId" in entry else None
+        return [_item(number, int(entry["frame"]), int(entry["command"]), parameters)]
     if transects := entry.get("TransectStyleComplexItem", {}).get("Items"):
         return [item for transect in transects for item in _plan_items(transect)]
     points = entry.get("polyline") or entry.get("polygon") or [entry[key] for key in LANDING_POINTS if key in entry]
     if not points:
-        raise ValueError(f"it has a pattern of an unknown kind, {entry.get('complexItemType')!r}")
+        raise ValueError(f"it has an item of an unknown kind, {entry.get('complexItemType', entry['type'])!r}")
     return [Item(None, 16, _place(point)) for point in points]
 
 
 def _item(number: int | None, frame: int, command: int, parameters: Sequence[Any]) -> Item:
-    first, _, _, _, lat, lon, _ = parameters
+    first, _, _, _, lat, lon, _ = (math.nan if value is None else float(value) for value in parameters)
     if command == JUMP:
         return Item(number, command, jump_to=int(first))
     # Zeros, null and NaN all stand for "where the aircraft is".
-    if command not in GO_TO or lat is None or lon is None or lat == lon == 0 or lat != lat:
+    if command not in GO_TO or math.isnan(lat) or math.isnan(lon) or lat == lon == 0:
         return Item(number, command)
     if frame in LOCAL_FRAMES:
         raise ValueError("it has a waypoint in metres from its origin, not in degrees")

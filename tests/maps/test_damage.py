@@ -132,6 +132,18 @@ def test_a_frame_over_a_bad_tile_is_bad_input_and_not_no_fix(built, world, run, 
     run("match", tmp_path / "frame.png", library, *priors).refused(bad.name, "map build")
 
 
+def test_a_flight_goes_on_past_a_bad_tile(built, world, run, tmp_path):
+    library, _ = built
+    bad = tile_at(library, 600, 500)
+    bad.write_bytes(b"")
+    (tmp_path / "frames").mkdir()
+    for number in range(4):
+        Image.fromarray(world.visible(280 - 8 * number, 260)).save(tmp_path / f"frames/{number}.png")
+    outcome = run("track", tmp_path / "frames", library, "--fps", 1, "--gsd", 0.4, "--heading", 40, "--threads", 1)
+    assert outcome.status == 0 and outcome.err.count(bad.name) == 1
+    assert [line["state"] for line in outcome.json][2:] == ["fixed", "fixed"]
+
+
 def test_damaged_features_are_worked_out_again(built, run):
     library, command = built
 

@@ -57,6 +57,13 @@ def test_a_plans_patterns_and_rally_points(tmp_path):
         read_region(write_plan(path, {"type": "ComplexItem", "complexItemType": "spiral"}), 100)
 
 
+def test_a_plan_whose_numbers_are_text(tmp_path):
+    assert kept(write_plan(tmp_path / "m.plan", item("22", ("0", "0")), item("16", map(str, A))), A, (0, 0)) == [
+        True,
+        False,
+    ]
+
+
 def test_mission_planners_files(tmp_path):
     rows = [(16, HOME), (22, (0, 0)), (16, A), (201, LOOKED_AT), (82, B), (20, (0, 0))]
     lines = [f"{n}\t0\t3\t{command}\t0\t0\t0\t0\t{lat}\t{lon}\t50\t1" for n, (command, (lat, lon)) in enumerate(rows)]
