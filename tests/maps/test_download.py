@@ -3,8 +3,10 @@
 import http.server
 import logging
 import re
+import shlex
 import threading
 from dataclasses import dataclass, field
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -12,6 +14,7 @@ import pyproj
 import pytest
 
 import navmatch
+from navmatch.cli import map as cli
 from navmatch.maps import web
 from navmatch.maps.download import Download
 from navmatch.maps.region import Region
@@ -219,3 +222,11 @@ def test_quadkeys_and_the_antimeridian(tmp_path):
     service = template_service("http://localhost/{z}/{x}/{y}", 10)
     cells = Download(service, Region.around(-16.8, 179.999, 1000), tmp_path, 100).cells
     assert [service.url(*cell) for cell in cells] == ["http://localhost/10/1023/560", "http://localhost/10/0/560"]
+
+
+def test_the_manuals_build_commands_parse():
+    manual = (Path(__file__).parents[2] / "docs/maps.md").read_text("utf-8")
+    lines = re.findall(r"^navmatch map build (.*)", manual, re.MULTILINE)
+    assert len(lines) > 3
+    for line in lines:
+        assert cli.build.make_context("build", shlex.split(line)).params["sources"]
