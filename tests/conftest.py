@@ -18,7 +18,7 @@ from navmatch.cli import main
 from navmatch.jobs.cases import forget_files
 from navmatch.simulation.scene import make_scene
 
-cv2.utils.logging.setLogLevel(0)  # the command does this before OpenCV is imported
+getattr(cv2.utils, "logging", cv2).setLogLevel(0)  # the command does this before OpenCV is imported
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 

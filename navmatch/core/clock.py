@@ -1,5 +1,6 @@
 """Time: a flight's clock, and where one search's time went and when it is up."""
 
+import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,7 +19,9 @@ class OutOfTime(Exception):  # noqa: N818 (control flow, which never reaches a u
 class Clock:
     """The deadline counts all time, work on the map included: a late answer is late whatever it waited for."""
 
-    def __init__(self, deadline_ms: float | None = None) -> None:
+    def __init__(self, deadline_ms: float | None = None, map_work_ms: float | None = None) -> None:
+        """`map_work_ms` limits the work on the map by the steps' own estimates, and so alike on every run."""
+        self._map_work_left_ms = math.inf if map_work_ms is None else map_work_ms
         self._start_s = perf_counter()
         self._end_s = None if deadline_ms is None else self._start_s + deadline_ms / 1000
         self._spent_s = {"fusion": 0.0, "map": 0.0}
@@ -28,6 +31,10 @@ class Clock:
         """Stop now if the next step, which cannot be interrupted, would end too late."""
         if self._end_s is not None and perf_counter() + needed_ms / 1000 > self._end_s:
             raise OutOfTime
+        if self._inside:
+            if self._map_work_left_ms < 0:
+                raise OutOfTime
+            self._map_work_left_ms -= needed_ms
 
     @contextmanager
     def spending(self, account: Literal["fusion", "map"]) -> Iterator[None]:

@@ -54,6 +54,11 @@ def grid(size: Size, count: int) -> Array:
     return np.stack(np.meshgrid(*(np.linspace(-0.5, side - 0.5, count) for side in size)), axis=-1).reshape(-1, 2)
 
 
+def pixel_grid(size: Size) -> Array:
+    """Every pixel's own x and y, H x W x 2."""
+    return np.dstack(np.meshgrid(*(np.arange(side, dtype=np.float32) for side in size)))
+
+
 def scale_at(transform: Array, point: Array) -> float:
     return math.sqrt(abs(np.linalg.det(jacobian(transform, point))))
 

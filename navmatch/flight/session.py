@@ -6,7 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from os import PathLike
 from typing import Protocol
 
@@ -113,7 +113,7 @@ class Session:
             is_recording = self.footage is not None and not self.footage.live
             self._pacer = Pacer() if autopilots and is_recording else None
             self.live = bool(autopilots) or not is_recording
-            self.tracker = Tracker(self.locator, self.start)
+            self.tracker = stack.enter_context(Tracker(self.locator, self.start, background=self.live))
             self._closing = stack.pop_all()
 
     @property
@@ -157,7 +157,7 @@ class Session:
         mask = self._mask
         if image is not None and self.locator.camera:
             image, mask = lens.unzoomed(image, mask, reading.magnification / self._zoom)
-        point = self.tracker.update(time_s, image, infrared, _with_position(reading.prior, trusted), mask)
+        point = self.tracker.update(time_s, image, infrared, reading.prior, mask, trusted)
         self.states[point.state] += 1
         self._give(point, arrived_s - self._latency_s)
         for watcher in self._watchers:
@@ -202,7 +202,3 @@ class Session:
 def _on_the_frames_clock(until_s: float, first_s: float) -> float:
     """A time before the first frame, as on a clock that runs in Unix time, is counted from that frame."""
     return until_s if until_s >= first_s else first_s + until_s
-
-
-def _with_position(prior: Prior, gnss: Gnss | None) -> Prior:
-    return replace(prior, lat=gnss.lat, lon=gnss.lon) if gnss else prior

@@ -47,7 +47,6 @@ ATTEMPTS = {
         Attempt(Stage.WIDER,  EDGES,     2,      Kinds.GREY),
         Attempt(Stage.WIDER,  LAST_SIFT, 1,      Kinds.NONE),
         Attempt(Stage.BRIEF,  LEARNED,   None,   Kinds.ALL),
-        Attempt(Stage.BRIEF,  EDGES,     2,      Kinds.GREY),
         Attempt(Stage.BRIEF,  LAST_SIFT, 1,      Kinds.NONE),
     ),
     "dense": (
@@ -56,7 +55,6 @@ ATTEMPTS = {
         Attempt(Stage.WIDER,  LEARNED,   2,      Kinds.ALL),
         Attempt(Stage.WIDER,  EDGES,     2,      Kinds.GREY),
         Attempt(Stage.BRIEF,  LEARNED,   None,   Kinds.ALL),
-        Attempt(Stage.BRIEF,  EDGES,     2,      Kinds.GREY),
     ),
     "sift": (
         Attempt(Stage.STATED, SIFT,      None,   Kinds.ALL),

@@ -118,6 +118,7 @@ class Locator:
         mask: Array | None = None,
         *,
         deadline_ms: float | None = None,
+        map_work_ms: float | None = None,
         detect: bool = True,
         brief: bool = False,
         diagnose: bool = False,
@@ -126,7 +127,8 @@ class Locator:
 
         `detect` is false where `mask` came from `ignored`, and so holds what the detector found. `brief` gives up
         soon, for a caller that widens the search itself from frame to frame. `diagnose` searches again after a
-        refusal, without each prior in turn, to name one that is wrong.
+        refusal, without each prior in turn, to name one that is wrong. `map_work_ms` gives up after about that much
+        work on the map, which is kept for the next call.
         """
         image = checked("image", image, MIN_SIDE_PX)
         infrared = None if infrared is None else checked("infrared", infrared, MIN_SIDE_PX)
@@ -136,7 +138,7 @@ class Locator:
             notes.append(SAME_FRAMES)
         fusion = None if infrared is None else load_method(self._fusion, self.threads)
         prior = self._checked(prior)
-        clock = Clock(self.deadline_ms if deadline_ms is None else _checked_deadline(deadline_ms))
+        clock = Clock(self.deadline_ms if deadline_ms is None else _checked_deadline(deadline_ms), map_work_ms)
         result: Fix | NoFix
         try:
             clock.check(self.detector.usual_ms if self.detector and detect else 0)

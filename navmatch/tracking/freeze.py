@@ -1,40 +1,93 @@
-"""Telling a stream that has frozen from an aircraft that hovers. Thermal cameras freeze while they recalibrate."""
+"""Telling a stream that has frozen, or plays in a loop, from an aircraft that hovers."""
 
+import math
+
+import cv2
 import numpy as np
 
+from navmatch.core.geo import offsets_m
+from navmatch.core.geometry import angle_between
+from navmatch.core.gnss import Gnss
+from navmatch.core.priors import Prior
 from navmatch.core.types import Array
+from navmatch.imagery.pixels import Picture, resize, smooth
 
-SAMPLES = 48  # a side
-UNCHANGED = 0.01  # the mean change of a repeated frame, once compressed, against the frame's own deviation
+THUMBNAIL = 80, 60
+REMEMBERED = 300  # frames; a longer loop looks like a jump back, which odometry and the map then deal with
+ALIKE = 0.8  # the least correlation of a repeated frame, with new noise and compressed anew
+STILL_PX = 0.02  # of the thumbnail; even a gimbal's picture shakes more
+TURN_DEG, TILT_DEG, CLIMB_M, CLIMB_SHARE, MOVE_M = 20.0, 10.0, 3.0, 0.2, 10.0  # well past the instruments' noise
+
+Instruments = tuple[Prior, Gnss | None]
 
 
-class Freezes:
-    """A repeated frame is frozen if the aircraft should have moved, or if the other stream did; and stays so."""
+class Freeze:
+    """One stream. A repeated frame is frozen if the aircraft is known to move, and stays so until the picture does."""
 
     def __init__(self) -> None:
-        self._last: list[Array | None] = [None, None]
-        self._frozen = [False, False]
+        self._seen = np.zeros((REMEMBERED, math.prod(THUMBNAIL)), np.float32)
+        self._count = 0
+        self._instruments: Instruments = Prior(), None  # as they were when the picture last changed
+        self._thumbnail = np.zeros(THUMBNAIL[::-1], np.float32)
+        self._frozen = False
+        self._looped = False
+        self.changed = False
 
-    def fresh(self, frames: tuple[Array | None, Array | None], moving: bool) -> list[Array | None]:
-        """The frames, with None for those that are frozen."""
-        samples = [None if frame is None else _sample(frame) for frame in frames]
-        repeated = [_same(sample, last) for sample, last in zip(samples, self._last, strict=True)]
-        changed = any(sample is not None and not same for sample, same in zip(samples, repeated, strict=True))
-        for index, sample in enumerate(samples):
-            if sample is not None:
-                self._frozen[index] = repeated[index] and (self._frozen[index] or moving or changed)
-                self._last[index] = sample
-        return [None if frozen else frame for frame, frozen in zip(frames, self._frozen, strict=True)]
+    def see(self, picture: Picture) -> None:
+        self._thumbnail = _thumbnail(picture)
+        last = (self._count - 1) % REMEMBERED
+        self.changed = not _same(self._thumbnail, self._seen[last])
+        likeness = cv2.gemm(self._seen, self._thumbnail.reshape(-1, 1), 1, np.empty(0), 0)
+        self._looped = self.changed and _same(self._thumbnail, self._seen[likeness.argmax()])
+
+    def is_frozen(self, moving: bool, instruments: Instruments) -> bool:
+        """Call it after `see`. `moving` is whether the picture must have changed since the last frame."""
+        if self.changed and not (self._looped and (moving or self._frozen)):
+            self._seen[self._count % REMEMBERED] = self._thumbnail.ravel()
+            self._count += 1
+            self._instruments = instruments
+            self._frozen = False
+        else:
+            self._frozen = self._frozen or moving or _moved(self._instruments, instruments)
+        return self._frozen
 
 
-def _sample(frame: Array) -> Array:
-    return np.nan_to_num(
-        frame[:: max(1, len(frame) // SAMPLES), :: max(1, frame.shape[1] // SAMPLES)].astype(np.float32)
-    )
+def _thumbnail(picture: Picture) -> Array:
+    """Detail of unit length, and zero where the picture is not valid."""
+    pixels = resize(picture.with_nan(), THUMBNAIL)
+    valid = np.isfinite(pixels)
+    pixels = np.where(valid, pixels, np.float32(pixels[valid].mean() if valid.any() else 0))
+    detail = (pixels - smooth(pixels, 3)) * valid
+    return np.asarray(detail / np.float32(cv2.norm(detail) + 1e-9))
 
 
-def _same(sample: Array | None, last: Array | None) -> bool:
-    if sample is None or last is None or sample.shape != last.shape:
+def _same(thumbnail: Array, other: Array) -> bool:
+    """Whether no quarter has shifted. A shift, unlike a difference, is hardly touched by noise."""
+    other = other.reshape(thumbnail.shape)
+    if (thumbnail * other).sum() < ALIKE:
         return False
-    spread = np.median(np.abs(sample - np.median(sample)))  # which stuck pixels do not move
-    return bool(np.abs(sample - last).mean() <= UNCHANGED * spread)
+    change = thumbnail - other
+    for slope in np.gradient((thumbnail + other) / 2):
+        along, power = (resize(product, (2, 2)) for product in (slope * change, slope * slope))
+        noise = np.sqrt((change * change).mean() * power * 4 / change.size)
+        if (np.abs(along) > STILL_PX * power + 4 * noise).any():
+            return False
+    return True
+
+
+def _moved(before: Instruments, now: Instruments) -> bool:
+    (earlier, earlier_gnss), (prior, gnss) = before, now
+    for name, most_deg in (("heading_deg", TURN_DEG), ("pitch_deg", TILT_DEG), ("roll_deg", TILT_DEG)):
+        angles = getattr(earlier, name), getattr(prior, name)
+        if None not in angles and angle_between(*angles) > most_deg:
+            return True
+    for name, share in (("above_takeoff_m", 0), ("height_m", CLIMB_SHARE)):
+        first_m, last_m = getattr(earlier, name), getattr(prior, name)
+        if None not in (first_m, last_m) and abs(last_m - first_m) > CLIMB_M + share * first_m:
+            return True
+    if prior.velocity_en_m_s and math.hypot(*prior.velocity_en_m_s) > 2:
+        return True
+    if gnss is None or earlier_gnss is None:
+        return False
+    way_m = offsets_m(np.array([earlier_gnss.lon, earlier_gnss.lat]), np.array([gnss.lon, gnss.lat]))
+    return math.hypot(*way_m) > max(MOVE_M, 5 * gnss.sigma_m)

@@ -1,63 +1,80 @@
-"""Frames with times in; a filtered position and velocity out."""
+"""Frames with times in; a position and a velocity out. Odometry carries the position, and the map corrects it."""
 
+import cmath
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from time import perf_counter
 
 import numpy as np
+from typing_extensions import Self
 
 from navmatch.core.errors import InputError, check_range
 from navmatch.core.geo import moved, wrap_lon
-from navmatch.core.priors import Prior
-from navmatch.core.results import Fix, NoFix, Reason
+from navmatch.core.gnss import Gnss
+from navmatch.core.priors import Prior, merge_priors
+from navmatch.core.results import as_matrix
 from navmatch.core.types import Array
-from navmatch.imagery.alignment import paired
-from navmatch.imagery.arrays import MIN_SIDE_PX, checked
-from navmatch.imagery.texture import shows_texture
 from navmatch.locate.locator import Locator
-from navmatch.matching.dense.matcher import usual_factor
-from navmatch.pose.level import TooSteepError
-from navmatch.tracking.freeze import Freezes
-from navmatch.tracking.odometry import Step, View, step_between
+from navmatch.pose.budget import map_sigma_m
+from navmatch.tracking import lessons
+from navmatch.tracking.anchor import Anchor
+from navmatch.tracking.bundle import Scale
+from navmatch.tracking.estimator import POSITION, VELOCITY, Estimate
+from navmatch.tracking.instruments import Instruments
+from navmatch.tracking.learnt import Learnt
+from navmatch.tracking.odometry import Calibration
 from navmatch.tracking.points import TrackPoint
-from navmatch.tracking.track import Sighting, Track
-from navmatch.tracking.widening import PATCH_SPANS, Look, looks
+from navmatch.tracking.run import Run
+from navmatch.tracking.streams import Seen, Streams
+from navmatch.tracking.witnesses import Witnesses
 
 __all__ = ["TrackPoint", "Tracker"]
 
-MIN_RADIUS_SPANS = 0.25
-LOST_SIGMA_SPANS = 0.25
-CANDIDATE_FRAMES = 3  # without a second fix, before a first one is forgotten
-MAX_SPEED_M_S, USUAL_SPAN_M = 50.0, 100.0  # assumed only until the first fix
-OFF_MAP_LOOKS = 200  # passed over within one frame
-
-
-@dataclass(frozen=True, eq=False)
-class Moment:
-    time_s: float
-    image: Array
-    infrared: Array | None
-    mask: Array | None
-    prior: Prior
+RESUME_S = 2.0  # odometry bridges a gap in the frames up to this long
+TAKEOFF_RADIUS_M = 25.0  # a start that is known this well is a position in itself
+LOST_SPANS, LOST_M = 0.25, 80.0  # a sigma past both is no position
+ON_GROUND_M = 0.7
+BRAKING_M_S2, CRAWL_M_S = 6.0, 0.3  # an aircraft that was faster than these allow cannot have stopped
+MOVED_PX = 0.5
 
 
 class Tracker:
-    """Follows one aircraft. A track begins, or jumps, only when successive frames agree, so one false fix is never
-    reported. `start` is what is known at the first frame; `acceleration_m_s2` is how hard the aircraft manoeuvres."""
+    """Follows one aircraft. docs/tracking.md explains how.
+
+    `start` is what is known at the first frame. With `background`, map searches run on a thread and no frame waits
+    for one; without, the same frames always give the same track. `learnt` comes from an earlier flight.
+    `acceleration_m_s2` is how hard the aircraft manoeuvres, and `max_coast_s` how long it may go unseen.
+    """
 
     def __init__(
-        self, locator: Locator, start: Prior | None = None, *, acceleration_m_s2: float = 4.0, max_coast_s: float = 30.0
+        self,
+        locator: Locator,
+        start: Prior | None = None,
+        *,
+        background: bool = False,
+        learnt: Learnt | None = None,
+        acceleration_m_s2: float = 4.0,
+        max_coast_s: float = 30.0,
     ) -> None:
         if not locator.reference.georeferenced:
             raise InputError(f"{locator.reference.path}: has no georeferencing, which tracking needs")
-        self.locator, self._start = locator, start or Prior()
+        self.locator = locator
+        self._start = start or Prior()
+        self._learnt = learnt
         self._acceleration_m_s2 = check_range("acceleration_m_s2", acceleration_m_s2, 1e-3, 1e3)
         self._max_coast_s = check_range("max_coast_s", max_coast_s, 0, 1e6)
-        self._track: Track | None = None
-        self._candidate: Track | None = None
-        self._previous: Moment | None = None
-        self._time_s, self._resets, self._candidate_misses, self._heading_bias_deg = -math.inf, 0, 0, 0.0
-        self._freezes, self._looks, self._first_s, self._started_s = Freezes(), looks(), math.inf, 0.0
+        self._streams = Streams(locator)
+        self._anchor = Anchor(locator, background, self._start.radius_m or 0)
+        self._calibration: Calibration | None = None
+        self._run: Run | None = None
+        self._state: Witnesses | None = None
+        self._state_of_run: Witnesses | None = None  # as it was at the run's last frame
+        self._time_s = self._measured_s = -math.inf
+        self._span = 1.0  # of the latest frame, in heights
+        self._airborne = False
+        self._alarms = 0
+        self._above_m: float | None = None
+        self._climb_m = 0.0
 
     def update(
         self,
@@ -66,167 +83,213 @@ class Tracker:
         infrared: Array | None = None,
         prior: Prior | None = None,
         mask: Array | None = None,
+        gnss: Gnss | None = None,
     ) -> TrackPoint:
-        """`time_s` is the exposure's; `prior` is the telemetry then. A frame that was lost or is corrupt is None."""
-        self._started_s = perf_counter()
-        if check_range("time_s", time_s, -1e12, 1e12) <= self._time_s:
+        """`time_s` is the exposure's; `prior` and `gnss` are the telemetry then. A frame that was lost is None."""
+        started_s = perf_counter()
+        time_s = check_range("time_s", time_s, -1e12, 1e12)
+        if time_s <= self._time_s:
             raise InputError(f"time runs backwards or stands still: {time_s:.3f} s follows {self._time_s:.3f} s")
-        moment = self._moment(float(time_s), image, infrared, mask, prior or Prior())
-        self._time_s, self._first_s = float(time_s), min(self._first_s, float(time_s))
-        result: Fix | NoFix | None = None
-        reason = "no_frame" if image is None and infrared is None else "frozen"
-        try:
-            result = self._search(moment) if moment else None
-        except TooSteepError:
-            moment, reason = None, "too_steep"
-        sighting = self._sighting(result, moment) if result and moment else None
-        accepted = self._absorb(sighting, moment)
-        reason = str(result.reason) if isinstance(result, NoFix) else "unconfirmed" if sighting else reason
-        self._previous = moment and replace(moment, image=moment.image.copy(), infrared=_copy(moment.infrared))
-        point = self._point(sighting.fix if accepted and sighting else None, reason)
-        return replace(point, time_ms=round(1000 * (perf_counter() - self._started_s), 2))
+        pictures = self._streams.pictures(image, infrared, mask)
+        instruments = self._instruments(prior or Prior())
+        dt = min(time_s - self._time_s, 1e6)
+        self._time_s = time_s
+        above_m = instruments.prior.above_takeoff_m
+        self._climb_m = 0.0 if above_m is None or self._above_m is None else above_m - self._above_m
+        self._above_m = above_m
+        if self._state is None or (self._calibration is None and pictures):
+            self._state = self._first_state(instruments)
 
-    def _moment(
-        self, time_s: float, image: Array | None, infrared: Array | None, mask: Array | None, prior: Prior
-    ) -> Moment | None:
-        image, infrared = (
-            None if each is None else checked(name, each, MIN_SIDE_PX)
-            for name, each in (("image", image), ("infrared", infrared))
-        )
-        track = self._track
-        moving = (
-            track is not None
-            and np.hypot(*track.estimate.velocity) * (time_s - self._time_s) > 0.004 * track.last.span_m
-        )
-        image, infrared = self._freezes.fresh((image, infrared), bool(moving))
-        if image is None and infrared is not None and not self.locator.alignment:
-            image, infrared = infrared, None
-        if image is None:
+        usable = self._streams.usable(time_s, pictures, self._must_have_moved(dt), (instruments.prior, gnss))
+        usable = "too_steep" if pictures and instruments.too_steep else usable
+        state = self._coasted(instruments) if isinstance(usable, str) else self._followed(usable, instruments)
+        state = state.each(lambda estimate: instruments.corrected(estimate, self._streams.lens, dt))
+        state = self._with_receiver(state, gnss)
+        if self._run and not isinstance(usable, str):
+            state = self._state_of_run = self._anchor.corrected(state, self._run, self._left_ms(started_s))
+        self._state = state
+
+        point = self._point(state, usable if isinstance(usable, str) else None, instruments)
+        if gnss:
+            point = replace(point, gnss=state.status, gnss_miss_m=state.miss_m)
+        return replace(point, time_ms=round(1000 * (perf_counter() - started_s), 2))
+
+    @property
+    def learnt(self) -> Learnt | None:
+        """What this flight knows of its map and camera. None before the first fix."""
+        if self._state is None or self._anchor.fixed_s is None or not (self._calibration and self._streams.lens):
             return None
-        return Moment(time_s, image, infrared, self.locator.ignored(image, infrared, mask), prior)
+        checked = self._state.recent[0] if len(self._state.recent) > 2 else self._state.flown
+        return lessons.learnt_from(checked, self._calibration, self._streams.lens, self.locator.reference)
 
-    def _search(self, moment: Moment) -> Fix | NoFix:
-        guide = self._candidate or self._track
-        guide = guide and guide.advanced(moment.time_s)
-        for _ in range(OFF_MAP_LOOKS):
-            look = Look(np.zeros(2), None) if self._candidate else next(self._looks)
-            prior = self._prior(guide, look, moment.prior) if guide else self._first_prior(look, moment)
-            result = self._locate(moment, prior, brief=bool(guide and look.radius) or bool(look.offset.any()))
-            if result or result.reason != Reason.OUTSIDE_PRIORS or not look.offset.any():
-                break
-        if not result and result.reason == Reason.NO_TEXTURE:
-            self._looks = looks()  # a blank frame has ruled nothing out
-        return result
+    def close(self) -> None:
+        """Wait for a search that is under way."""
+        self._anchor.close()
 
-    def _locate(self, moment: Moment, prior: Prior, brief: bool) -> Fix | NoFix:
-        frames = moment.image, moment.infrared
-        return self.locator.locate(*frames, prior, moment.mask, deadline_ms=self._left_ms(), detect=False, brief=brief)
+    def __enter__(self) -> Self:
+        return self
 
-    def _left_ms(self) -> float | None:
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _instruments(self, telemetry: Prior) -> Instruments:
+        """The start's heading and height hold until the first frame only; its other values, throughout."""
+        start = replace(self._start, lat=None, lon=None, radius_m=None)
+        if self._calibration is not None:
+            start = replace(start, heading_deg=None, gsd_m=None, height_m=None, above_takeoff_m=None)
+            start = replace(start, airframe_heading_deg=None, velocity_en_m_s=None)
+        return Instruments(merge_priors(telemetry, start), self.locator.camera, self.locator.dem)
+
+    def _first_state(self, instruments: Instruments) -> Witnesses:
+        """The height waits for the first frame, whose size it may depend on."""
+        planes = self.locator.reference.planes
+        height_m, error = instruments.first_height(self._streams.lens, min(plane.gsd_m for plane in planes))
+        if self._state:
+            return self._state.each(lambda estimate: estimate.at_height(height_m, error))
+        sigma_m = max(map_sigma_m(plane, self.locator.map_error_m) for plane in planes)
+        estimate = Estimate.first(self._time_s, self._acceleration_m_s2, sigma_m).at_height(height_m, error)
+        known = merge_priors(self._start, instruments.prior)
+        if known.lat is not None and known.lon is not None and known.radius_m is not None:
+            estimate = estimate.placed(known.lon, known.lat, known.radius_m / 2)
+        if self._learnt:
+            estimate = lessons.with_learnt(estimate, self._learnt, self.locator.reference)
+        self._measured_s = self._time_s
+        return Witnesses(estimate)
+
+    def _must_have_moved(self, dt: float) -> bool:
+        if self._run is None or self._state_of_run is None:
+            return False
+        speed, odometry = self._run.speed(), self._run.odometry
+        too_fast = speed * self._state_of_run.flown.scale > BRAKING_M_S2 * dt / 2 + CRAWL_M_S
+        return too_fast and speed * dt / odometry.height * odometry.pinhole.focal_px > MOVED_PX
+
+    def _followed(self, usable: list[Seen], instruments: Instruments) -> Witnesses:
+        """The state, carried on by the run; or by its velocity, to where a new run begins."""
+        run, before = self._run, self._state_of_run
+        seen = next((each for each in usable if run and each.sensor == run.sensor), None)
+        if run and run.lag_s > 0 and usable[0].lag_s == 0:  # the visible stream is back, and is more recent
+            seen = None
+        if run and before and seen and seen.view.picture.size == run.odometry.pinhole.size:
+            time_s = self._time_s - run.lag_s
+            scale = Scale(before.flown.scale, before.flown.scale_error)
+            overlay = self._streams.overlays[seen.sensor]
+            if run.followed(time_s, seen, instruments.readings, scale, self._acceleration_m_s2, overlay):
+                self._calibration, self._measured_s = run.odometry.calibration, time_s
+                self._span = run.span / run.odometry.height
+                self._anchor.carry(lambda estimate: estimate.stepped(time_s, run.motion), run)
+                state = before.each(lambda estimate: estimate.stepped(time_s, run.motion))
+                climbed = run.scale_from_climb()
+                return state.each(lambda estimate: estimate.with_scale(*climbed)) if climbed else state
+            if before is self._state:
+                self._anchor.cut(run.span * before.flown.scale)
+            usable = [each for each in usable if each is not seen] or usable
+        return self._begun(usable[0], instruments)
+
+    def _begun(self, seen: Seen, instruments: Instruments) -> Witnesses:
+        lens, camera = self._streams.lens, self.locator.camera
+        assert lens and self._state
+        time_s = self._time_s - seen.lag_s
+        if self._calibration is None:
+            self._calibration = lessons.first_calibration(camera, instruments.prior, lens, self._learnt)
+        run = self._run = Run(time_s, seen, instruments.readings, lens.pinhole, self._calibration, camera is None)
+        self._span = run.span
+
+        def begin(estimate: Estimate) -> Estimate:
+            return self._unseen(estimate, time_s, instruments).begun(run.motion)
+
+        self._anchor.carry(begin, run)
+        return self._state.each(begin)
+
+    def _coasted(self, instruments: Instruments) -> Witnesses:
+        assert self._state
+        self._anchor.flown_blind(self._time_s - self._state.flown.time_s)
+        if self._run and self._time_s - self._run.time_s > RESUME_S:
+            self._run = None
+        return self._state.each(lambda estimate: self._unseen(estimate, self._time_s, instruments))
+
+    def _unseen(self, estimate: Estimate, time_s: float, instruments: Instruments) -> Estimate:
+        """Before take-off the camera shows little, but the aircraft stands still."""
+        above_m = instruments.prior.above_takeoff_m
+        self._airborne |= above_m is None or abs(above_m) > ON_GROUND_M or self._anchor.fixed_s is not None
+        if self._airborne:
+            return estimate.coasted(time_s, self._climb_m)
+        self._measured_s = time_s
+        return estimate.standing(time_s)
+
+    def _with_receiver(self, state: Witnesses, gnss: Gnss | None) -> Witnesses:
+        if gnss and (lag_s := self._time_s - state.flown.time_s) > 0:
+            back_m = state.flown.mean[VELOCITY][::-1] * -lag_s
+            lon, lat = moved(np.array([gnss.lon, gnss.lat]), back_m).tolist()
+            gnss = replace(gnss, lat=lat, lon=lon)
+        checked = state.with_receiver(gnss)
+        if gnss and checked.status == "used":
+            self._measured_s = self._time_s
+        if checked.status == "rejected" and state.status == "used":
+            self._alarms += 1
+        return checked
+
+    def _left_ms(self, started_s: float) -> float | None:
         """The locator's deadline is for all that one frame needs."""
         deadline_ms = self.locator.deadline_ms
-        return deadline_ms and max(1e-3, deadline_ms - 1000 * (perf_counter() - self._started_s))
+        return deadline_ms and max(1e-3, deadline_ms - 1000 * (perf_counter() - started_s))
 
-    def _first_prior(self, look: Look, moment: Moment) -> Prior:
-        """Before any fix. The aircraft flies on meanwhile, so the search spreads as far as it can have come."""
-        defaults = vars(Prior())
-        known = {name: value for name, value in vars(moment.prior).items() if value != defaults[name]}
-        if self._start.lat is None or self._start.radius_m is None:
-            return replace(self._start, **known)
-        prior = replace(
-            self._start, **{name: value for name, value in known.items() if name not in ("lat", "lon", "radius_m")}
-        )
-        span_m = prior.gsd_m * max(moment.image.shape) if prior.gsd_m else prior.height_m or USUAL_SPAN_M
-        reach_m = self._start.radius_m + MAX_SPEED_M_S * (moment.time_s - self._first_s)
-        patch_m = min(reach_m, max(self._start.radius_m, PATCH_SPANS * span_m))
-        if np.hypot(*look.offset) * patch_m > reach_m + patch_m / 2:
-            self._looks, look = looks(), Look(np.zeros(2), None)
-        lon, lat = moved(np.array([prior.lon, prior.lat]), look.offset * patch_m).tolist()
-        heading_deg = None if look.any_heading and "heading_deg" not in known else prior.heading_deg
-        return replace(prior, lat=lat, lon=wrap_lon(lon), radius_m=patch_m, heading_deg=heading_deg)
-
-    def _prior(self, guide: Track, look: Look, telemetry: Prior) -> Prior:
-        """The telemetry's position is left out: an autopilot that takes our fixes only repeats them."""
-        patch_m = PATCH_SPANS * guide.last.span_m
-        radius_m = min(patch_m, max(guide.gate_m, MIN_RADIUS_SPANS * guide.last.span_m, (look.radius or 0) * patch_m))
-        lon, lat = moved(guide.estimate.lon_lat, look.offset * patch_m).tolist()
-        heading_deg = None if look.any_heading else guide.heading_deg
-        if telemetry.heading_deg is not None and not look.any_scale:
-            heading_deg = (telemetry.heading_deg + self._heading_bias_deg) % 360
-        prior = replace(telemetry, lat=lat, lon=wrap_lon(lon), radius_m=radius_m, heading_deg=heading_deg)
-        if telemetry.gsd_m is None and not (telemetry.height_m and self.locator.camera):
-            prior = replace(prior, gsd_m=guide.gsd_m)
-        return replace(prior, scale_error=max(prior.scale_error, 0.6)) if look.any_scale else prior
-
-    def _sighting(self, fix: Fix, moment: Moment) -> Sighting:
-        levelling = self.locator.levelling((moment.image.shape[1], moment.image.shape[0]), moment.prior)
-        return Sighting.of(fix, max(moment.image.shape[:2]), levelling.focal_px if levelling else None)
-
-    def _absorb(self, sighting: Sighting | None, moment: Moment | None) -> bool:
-        """Advance the track and the candidate. Motion between frames is measured only where no fix settles it."""
-        now_s = self._time_s
-        track = self._track and self._track.advanced(now_s)
-        candidate = None
-        if not (track and sighting and track.admits(sighting) and track.vouches):
-            step = self._step(moment) if self._candidate or not self._lost(track) else None
-            track, candidate = (each and each.advanced(now_s, step) for each in (self._track, self._candidate))
-        for each in (track, candidate):
-            if each and sighting and moment and each.admits(sighting) and each.vouches:
-                self._resets += each is candidate and track is not None and not track.admits(sighting)
-                self._track, self._candidate, self._looks = each.joined(sighting), None, looks()
-                if moment.prior.heading_deg is not None:
-                    self._heading_bias_deg = sighting.heading_deg - moment.prior.heading_deg
-                return True
-        self._track = track and track.missed()
-        self._candidate_misses = 0 if sighting else self._candidate_misses + 1
-        if sighting and candidate and candidate.admits(sighting):
-            self._candidate = candidate.joined(sighting)
-        elif sighting:
-            self._candidate = Track.begun(now_s, sighting, self._acceleration_m_s2)
-        else:
-            keep = candidate and self._candidate_misses < (CANDIDATE_FRAMES if self._lost(track) else 1)
-            self._candidate = candidate.missed() if candidate and keep else None
-        return False
-
-    def _step(self, moment: Moment | None) -> Step | None:
-        if moment is None or self._previous is None:
-            return None
-        views = [self._view(each) for each in (self._previous, moment)]
-        headings = moment.prior.heading_deg, self._previous.prior.heading_deg
-        turn_deg = 0.0 if headings[0] is None or headings[1] is None else headings[0] - headings[1]
-        if not (views[0] and views[1]):
-            return None
-        return step_between(views[0], views[1], turn_deg, self.locator.threads, self._left_ms())
-
-    def _view(self, moment: Moment) -> View | None:
-        for frame in paired(moment.image, moment.infrared, self.locator.alignment, moment.mask):
-            if frame and shows_texture(frame, usual_factor(frame)):
-                return View.of(frame, self.locator.levelling(frame.size, moment.prior), moment.prior.attitude_error_deg)
-        return None
-
-    def _lost(self, track: Track | None) -> bool:
-        if track is None or self._time_s - track.fixed_s > self._max_coast_s:
+    def _is_lost(self, state: Witnesses) -> bool:
+        estimate, anchor = state.flown, self._anchor
+        from_takeoff = self._start.radius_m is not None and self._start.radius_m <= TAKEOFF_RADIUS_M
+        if anchor.fixed_s is None and state.camera_only is None and not from_takeoff:
             return True
-        return track.estimate.sigma_m > LOST_SIGMA_SPANS * track.last.span_m
+        if anchor.candidate and anchor.candidate.jumps and anchor.candidate.frames > 1:
+            return True  # two frames elsewhere outweigh a prediction, though they do not yet make a track
+        too_vague = estimate.sigma(POSITION) > max(LOST_M, LOST_SPANS * self._span * estimate.height_m)
+        return too_vague or self._time_s - self._measured_s > self._max_coast_s
 
-    def _point(self, fix: Fix | None, reason: str) -> TrackPoint:
-        track = self._track
-        # Two fixes in a row elsewhere outweigh a prediction, though they do not yet make a track.
-        if track is None or (not fix and (self._lost(track) or (self._candidate and self._candidate.in_a_row > 1))):
-            return TrackPoint(time_s=self._time_s, state="lost", reason=reason, resets=self._resets)
-        return TrackPoint(
-            time_s=self._time_s,
-            state="fixed" if fix else "coasting",
-            reason=None if fix else reason,
-            map_error_m=track.last.fix.map_error_m,
-            heading_deg=track.heading_deg,
-            height_m=track.last.fix.camera.height_m if track.last.fix.camera else None,
-            since_fix_s=self._time_s - track.fixed_s,
-            resets=self._resets,
-            fix=fix,
-        ).placed(track.estimate)
+    def _point(self, state: Witnesses, fault: str | None, instruments: Instruments) -> TrackPoint:
+        estimate, anchor = state.flown, self._anchor
+        fixed = fault is None and anchor.holds(self._run)
+        reason = None if fixed else fault or anchor.reason or "searching"
+        resets = anchor.jumps + self._alarms
+        if not fixed and self._is_lost(state):
+            return TrackPoint(time_s=self._time_s, state="lost", reason=reason, resets=resets)
+        position, covariance = estimate.position()
+        lon_lat = estimate.lon_lat(position)
+        velocity = estimate.vector(VELOCITY)
+        point = TrackPoint(
+            time_s=estimate.time_s,
+            state="fixed" if fixed else "coasting",
+            reason=reason,
+            lat=float(lon_lat[1]),
+            lon=float(wrap_lon(lon_lat[0])),
+            velocity_en_m_s=(velocity.imag, velocity.real),
+            cov_en_m2=as_matrix((covariance + covariance.T)[::-1, ::-1] / 2),
+            speed_sigma_m_s=estimate.sigma(VELOCITY),
+            map_error_m=estimate.lasting_sigma_m,
+            since_fix_s=None if anchor.fixed_s is None else estimate.time_s - anchor.fixed_s,
+            resets=resets,
+            acceleration_sigma_m_s2=estimate.scale * estimate.motion.acceleration or self._acceleration_m_s2 / 2,
+        )
+        if estimate.time_s < self._time_s:  # the stream that is followed lags
+            point = replace(point.predicted(self._time_s), state=point.state)
+        return self._with_height(_with_heading(point, estimate, instruments), estimate, lon_lat)
+
+    def _with_height(self, point: TrackPoint, estimate: Estimate, lon_lat: Array) -> TrackPoint:
+        """Odometry knows the height above the ground in sight. Only a terrain model tells the ground below."""
+        terrain = self.locator.dem
+        if self.locator.camera is None or estimate.scale_error > 0.25:
+            return point
+        if terrain is None or self._run is None or not estimate.oriented:
+            return replace(point, height_m=estimate.height_m)
+        ground = complex(*np.median(self._run.odometry.surface_points[:, :2], axis=0))
+        in_sight = estimate.lon_lat(estimate.on_map(ground)[0])
+        in_sight_m, below_m = terrain.heights_m(np.array([in_sight, lon_lat])).tolist()
+        if not math.isfinite(in_sight_m + below_m):
+            return replace(point, height_m=estimate.height_m)
+        altitude_m = in_sight_m + estimate.height_m
+        return replace(point, height_m=altitude_m - below_m, altitude_m=altitude_m, altitude_datum=terrain.datum)
 
 
-def _copy(image: Array | None) -> Array | None:
-    """The caller may fill the same buffer with the next frame."""
-    return None if image is None else image.copy()
+def _with_heading(point: TrackPoint, estimate: Estimate, instruments: Instruments) -> TrackPoint:
+    if not estimate.oriented:
+        return point
+    camera_deg, aircraft_deg = instruments.headings_deg(cmath.phase(estimate.direction) + estimate.motion.heading_rad)
+    sigma_deg = math.degrees(estimate.heading_sigma_rad)
+    return replace(point, camera_heading_deg=camera_deg, heading_deg=aircraft_deg, heading_sigma_deg=sigma_deg)

@@ -1,111 +1,134 @@
+"""Whole flights that go as they should."""
+
+import time
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from navmatch import InputError, Locator, Prior, Tracker
-from navmatch.core.geo import offsets_m
-from navmatch.simulation.flight import Flight, fly, miss_m
-from navmatch.tracking.widening import looks
-from navmatch.verify.integrity import NOT_ON_MAP
-
-FLIGHT = Flight(frames=24, span_px=200, side_px=200, speed_m_s=10, sway_deg=2)
-
-
-@pytest.fixture
-def flown(world, reference):
-    """Track a simulated flight, whose snapshots `change` may alter."""
-
-    def track(flight=FLIGHT, change=lambda index, shots: shots[index], camera=True, **options):
-        shots = list(fly(world.later, reference.sheets[0].georeference, flight))
-        locator = Locator(reference, camera=flight.camera if camera else None, map_error_m=2)
-        tracker = Tracker(locator, Prior(lon=shots[0].lon_lat[0], lat=shots[0].lon_lat[1], radius_m=60), **options)
-        seen = [change(index, shots) for index in range(len(shots))]
-        points = [
-            tracker.update(shot.time_s, each.visible, each.infrared, shot.telemetry if camera else None)
-            for shot, each in zip(shots, seen, strict=True)
-        ]
-        truths = [shot.lon_lat if camera else shot.centre_lon_lat for shot in shots]
-        misses_m = [
-            None if point.lat is None else miss_m(point, true) for point, true in zip(points, truths, strict=True)
-        ]
-        return "".join(point.state[0] for point in points), points, misses_m, shots
-
-    return track
+from navmatch import Alignment, InputError, Locator, Prior, Tracker
+from navmatch.core.results import Reason
+from navmatch.tracking import anchor
 
 
 @pytest.mark.parametrize("camera", [True, False])
 def test_a_flight_is_followed_from_its_start_position(flown, camera):
-    states, points, misses_m, shots = flown(camera=camera)
-    assert states[0] + states[2:] == "l" + "f" * 22
-    assert max(misses_m[2:]) < 4
-    velocity = offsets_m(shots[-2].lon_lat, shots[-1].lon_lat) * 5
-    assert points[-1].velocity_en_m_s == pytest.approx(velocity, abs=5)
-    assert min(point.sigma_m for point in points[2:]) > 2  # the map's error stays
+    flight = flown(camera=camera)
+    assert flight.states == "l" + "f" * 23
+    assert np.nanmax(flight.misses_m) < 4
+    assert flight.points[-1].velocity_en_m_s == pytest.approx(flight.shots[-1].velocity_en_m_s, abs=1)
+    assert min(point.sigma_m for point in flight.points[1:]) > 2  # the map's error stays
 
 
-@pytest.mark.parametrize("at", [0, 1, 10])
-def test_one_false_fix_never_reaches_the_output(flown, monkeypatch, at):
-    locate, calls = Locator.locate, []
+def test_the_same_frames_give_the_same_track(flown):
+    first, second = ([replace(point, time_ms=0) for point in flown(frames=8).points] for _ in range(2))
+    assert first == second
 
-    def falsified(*values, **named):
-        calls.append(fix := locate(*values, **named))
-        return replace(fix, camera=replace(fix.camera, lat=fix.camera.lat + 2e-4)) if len(calls) == at + 1 else fix
 
-    monkeypatch.setattr(Locator, "locate", falsified)
-    states, _, misses_m, _ = flown(replace(FLIGHT, frames=16))
-    assert states[at] != "f"
-    assert states[-3:] == "fff"
-    assert max(miss for miss in misses_m if miss is not None) < 5
+def test_a_low_oblique_flight_with_no_heading_among_tall_buildings(flown, hilly):
+    spin = {"hovers": [range(26, 38)], "spins": [range(31, 35)]}
+    flight = flown(ground=hilly, frames=48, fps=2, gimbal_deg=45, span_px=110, side_px=256, speed_m_s=6, **spin)
+    assert "l" not in flight.states[14:]
+    assert flight.states[-1] == "f"
+    assert np.nanmedian(flight.misses_m) < 3
+    assert flight.worst_sigmas < 3.5
+    last = flight.points[-1]
+    assert last.heading_deg is None  # a gimbal's heading is not the aircraft's
+    assert last.camera_heading_deg is not None
+
+
+def test_odometry_alone_drifts_little_and_says_how_much(flown, hilly, monkeypatch):
+    search_map, calls = anchor.search_map, []
+
+    def failing_later(*values):
+        calls.append(None)
+        return search_map(*values) if len(calls) <= 3 else Reason.NOT_ON_MAP
+
+    monkeypatch.setattr(anchor, "search_map", failing_later)
+    flight = flown(ground=hilly, frames=160, fps=10, side_px=256)
+    last_fix = flight.states.rindex("f")
+    assert flight.states[last_fix + 1 :] == "c" * (159 - last_fix)
+    assert np.hypot(*(flight.offsets_m[-1] - flight.offsets_m[last_fix])) < 0.02 * (159 - last_fix)
+    assert flight.worst_sigmas < 2.45
+    assert flight.points[-1].sigma_m > flight.points[last_fix].sigma_m
+    wrong_m_s = [
+        np.hypot(*(point.velocity_en_m_s - shot.velocity_en_m_s))
+        for point, shot in zip(flight.points[9:], flight.shots[9:], strict=True)
+    ]
+    assert np.median(wrong_m_s) < 0.5
+
+
+def test_a_climb_keeps_its_error_honest(flown):
+    flight = flown(frames=50, climb_s=7, span_px=240)
+    assert flight.states[-10:] == "f" * 10
+    assert flight.worst_sigmas < 3
+    assert flight.points[-1].height_m == pytest.approx(127, rel=0.04)
 
 
 def test_it_coasts_is_lost_and_recovers(flown):
-    states, points, misses_m, _ = flown(replace(FLIGHT, frames=70, blackouts=[range(8, 58)]))
-    assert (states[8:12], states[50:58], states[64:]) == ("cccc", "l" * 8, "f" * 6)
-    assert points[11].sigma_m > points[7].sigma_m
-    assert (points[55].lat, points[55].reason) == (None, "no_texture")
-    assert max(misses_m[64:]) < 4
+    flight = flown(frames=46, fps=2, speed_m_s=6, blackouts=[range(6, 36)])
+    assert (flight.states[6:24], flight.states[32:36], flight.states[42:]) == ("c" * 18, "l" * 4, "f" * 4)
+    assert (flight.points[34].lat, flight.points[34].reason) == (None, "no_texture")
+    assert flight.worst_sigmas < 3
 
 
 def test_a_flight_that_starts_in_cloud_is_found_past_its_start_radius(flown):
-    states, _, misses_m, shots = flown(replace(FLIGHT, frames=36, speed_m_s=20, blackouts=[range(30)]))
-    assert np.hypot(*offsets_m(shots[0].lon_lat, shots[30].lon_lat)) > 60
-    assert states[:30] + states[33:] == "l" * 30 + "fff"
-    assert misses_m[-1] < 5
+    flight = flown(frames=38, speed_m_s=20, blackouts=[range(30)])
+    assert flight.states[:30] + flight.states[35:] == "l" * 30 + "fff"
+    assert flight.misses_m[-1] < 5
 
 
-def test_it_recovers_from_a_jump(flown):
-    states, points, misses_m, _ = flown(replace(FLIGHT, jumps=[10]))
-    assert states[18:] == "f" * 6
-    assert max(miss for miss, state in zip(misses_m, states, strict=True) if state == "f") < 5
-    assert points[-1].resets == 1
+def test_a_dropped_frame_does_not_break_odometry(flown):
+    flight = flown(lambda index, shots: replace(shots[index], visible=None) if index == 9 else shots[index], frames=12)
+    assert flight.states[8:] == "fcff"
+    assert flight.points[9].reason == "no_frame"
 
 
-def test_motion_between_frames_bridges_ground_that_is_not_on_the_map(flown, monkeypatch):
-    locate, calls = Locator.locate, []
-
-    def failing_later(*values, **options):
-        calls.append(None)
-        return locate(*values, **options) if len(calls) <= 6 else NOT_ON_MAP
-
-    monkeypatch.setattr(Locator, "locate", failing_later)
-    states, points, misses_m, _ = flown(replace(FLIGHT, frames=40))
-    assert states[6:] == "c" * 34
-    assert misses_m[-1] < min(7, 3 * points[-1].sigma_m)
+def test_it_recovers_from_a_cut_in_the_recording(flown):
+    flight = flown(jumps=[10], frames=26)
+    assert flight.states[20:] == "f" * 6
+    assert max(miss for miss, state in zip(flight.misses_m, flight.states, strict=True) if state == "f") < 5
+    assert flight.points[-1].resets == 1
 
 
-@pytest.mark.parametrize("dark", [False, True])
-def test_a_frozen_thermal_stream_does_not_mislead(flown, dark):
-    rng = np.random.default_rng(0)
+def test_a_known_takeoff_point_is_a_position_while_the_aircraft_stands(reference, world):
+    lon, lat = world.lon_lat(400, 330)
+    tracker = Tracker(Locator(reference), Prior(lon=lon, lat=lat, radius_m=4))
+    points = [tracker.update(time_s, None, prior=Prior(above_takeoff_m=0)) for time_s in range(60)]
+    assert (points[-1].state, points[-1].lat, points[-1].sigma_m) == ("coasting", pytest.approx(lat), pytest.approx(2))
+    assert points[-1].speed_sigma_m_s < 0.2
 
-    def frozen(index, shots):
-        visible = rng.integers(4, 14, (200, 200, 3), np.uint8) if dark else shots[index].visible
-        return replace(shots[index], visible=visible, infrared=shots[7 if 8 <= index < 16 else index].infrared)
 
-    states, _, misses_m, _ = flown(change=frozen)
-    assert states[8:16] == ("c" if dark else "f") * 8
-    assert states[19:] == "f" * 5
-    assert max(miss for miss, state in zip(misses_m, states, strict=True) if state == "f") < 6  # it froze for 16 m
+def test_the_infrared_frame_is_used_when_the_visible_one_is_lost(flown):
+    def narrower(index, shots):
+        return replace(shots[index], visible=None, infrared=shots[index].infrared[10:, 30:])
+
+    rig = Alignment(np.array([[1.0, 0, 30], [0, 1, 10], [0, 0, 1]]), (200, 200), (170, 190))
+    flight = flown(narrower, infrared=True, frames=8, options={"alignment": rig})
+    assert flight.states[-4:] == "ffff"
+    assert flight.misses_m[-1] < 4
+
+
+def test_no_frame_waits_for_a_search_in_the_background(flown, monkeypatch):
+    search_map, released = anchor.search_map, []
+
+    def held_up(*values):
+        while not released:
+            time.sleep(0.01)
+        return search_map(*values)
+
+    def release_later(index, shots):
+        if index >= 10:
+            released.append(None)
+            trackers[0]._pending[2].result() if trackers[0]._pending else None
+        return shots[index]
+
+    trackers, begin = [], anchor.Anchor.__init__
+    monkeypatch.setattr(anchor.Anchor, "__init__", lambda self, *values: trackers.append(self) or begin(self, *values))
+    monkeypatch.setattr(anchor, "search_map", held_up)
+    flight = flown(release_later, frames=18, options={"background": True})
+    assert flight.states[:10] + flight.states[-3:] == "l" * 10 + "fff"
+    assert np.nanmax(flight.misses_m) < 4  # the first frame's match is applied 20 m later
 
 
 def test_time_must_advance(reference):
@@ -113,9 +136,3 @@ def test_time_must_advance(reference):
     assert tracker.update(1.0, None).state == "lost"
     with pytest.raises(InputError, match="backwards"):
         tracker.update(0.5, None)
-
-
-def test_the_widening_search_leaves_no_hole():
-    centres = np.array([look.offset for _, look in zip(range(60), looks(), strict=False)])
-    points = np.random.default_rng(0).uniform(-2.4, 2.4, (500, 1, 2))
-    assert np.linalg.norm(points - centres, axis=2).min(axis=1).max() < 1
