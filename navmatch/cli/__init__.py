@@ -18,7 +18,7 @@ COMMANDS = {
     "fuse": "Fuse a visible and an infrared image into one.",
     "detect": "Find objects with a detector that you trained, or score it.",
     "align": "Measure how two cameras' views lie in each other.",
-    "map": "Build an onboard map library, or describe a map.",
+    "map": "Build an onboard map library, check one, or describe a map.",
     "demo": "See it work on a generated scene.",
     "bench": "Run the paper's experiments on RIT-18 or your own imagery.",
     "metrics": "Score a fused image.",

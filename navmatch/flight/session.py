@@ -113,7 +113,7 @@ class Session:
             is_recording = self.footage is not None and not self.footage.live
             self._pacer = Pacer() if autopilots and is_recording else None
             self.live = bool(autopilots) or not is_recording
-            self.tracker = stack.enter_context(Tracker(self.locator, self.start, background=self.live))
+            self.tracker = Tracker(self.locator, self.start, background=self.live)
             self._closing = stack.pop_all()
 
     @property

@@ -35,7 +35,8 @@ def test_the_maps_offset_is_learnt_and_kept_for_the_next_flight(flown, shifted, 
     without = flown(frames=12, **SLOW, **shifted)
     taught = flown(gnss=receiver(until_s=25), frames=40, **SLOW, **shifted)
     assert without.misses_m[-1] > 5
-    assert taught.misses_m.max() < 3
+    assert taught.misses_m[-1] < 2.5
+    assert taught.worst_sigmas < 3
     assert np.abs(np.diff(taught.offsets_m[20:], axis=0)).max() < 1  # no jump when the receiver goes
     assert taught.points[-1].sigma_m < 0.6 * without.points[-1].sigma_m
     assert [point.gnss for point in taught.points[23:27]] == ["used", "used", None, None]
@@ -64,7 +65,7 @@ def test_a_spoofed_receiver_is_rejected_and_not_learnt(flown, shifted, off_m):
 def test_a_receiver_that_returns_is_checked_first(flown, off_m, last):
     flight = flown(gnss=receiver(lambda time_s: off_m * (time_s > 10), until_s=8, from_s=16), frames=24, **SLOW)
     assert (flight.points[16].gnss, flight.points[-1].gnss) == ("checking", last)
-    assert flight.misses_m.max() < 4
+    assert flight.worst_sigmas < 3
 
 
 def test_a_receiver_that_is_wrong_from_the_start_is_found_out(flown):
