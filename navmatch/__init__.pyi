@@ -33,5 +33,8 @@ from .metrics.review import Review as Review
 from .metrics.track import TrackScore as TrackScore
 from .plots.flight.report import write_report as write_report
 from .registration.align import align as align
+from .tracking.learnt import Learnt as Learnt
+from .tracking.learnt import read_learnt as read_learnt
+from .tracking.learnt import write_learnt as write_learnt
 from .tracking.tracker import Tracker as Tracker
 from .tracking.tracker import TrackPoint as TrackPoint

@@ -25,6 +25,7 @@ def test_public_names():
         "open_map", "read_alignment", "read_camera", "read_image", "read_tags",
         "Autopilot", "FeedSummary", "Footage", "Gnss", "Logbook", "Review", "Session", "Telemetry", "TrackScore",
         "now_s", "read_telemetry", "write_report", "ErrorBudget", "merge_priors",
+        "Learnt", "read_learnt", "write_learnt",
     }  # fmt: skip
     assert all(getattr(navmatch, name).__name__ == name for name in navmatch.__all__)
 

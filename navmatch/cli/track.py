@@ -28,6 +28,7 @@ from navmatch.io.records import FORMATS, check_records_file, to_json
 from navmatch.io.telemetry import Telemetry, read_telemetry
 from navmatch.jobs.cases import Setup, given_priors, shared_map
 from navmatch.metrics.review import Review
+from navmatch.tracking.learnt import read_learnt, write_learnt
 
 Values = dict[str, Any]
 AT_THE_START = ("lat", "lon", "radius_m", "heading_deg", "gsd_m", "height_m")  # the other priors hold throughout
@@ -46,6 +47,8 @@ EXAMPLE = "navmatch track flight.mp4 tiles/ --telemetry flight.srt --hfov 70 --u
 @click.option("--use-gps", is_flag=True, help="Use the telemetry's GPS wherever it has a position.")
 @options.number("--gps-until", 0, 1e12, "S", "Use the GPS until this time, and then only score against it.")
 @options.file("--truth", "A table of time, lat and lon, or any telemetry file, to score against.")
+@options.file("--learnt", "Start from what an earlier flight learnt of this camera and map.")
+@options.file("--save-learnt", "Save what this flight learns: the map's offset, the focal length and the mount.")
 @click.option("-o", "--output", type=options.PATH, metavar="FILE", help=f"Write the track: {', '.join(FORMATS)}.")
 @options.file("--plot", "Draw the track on the map into this picture.")
 @options.file("--report", "Write one HTML page with the track, its errors, and why fixes were missed.")
@@ -69,8 +72,8 @@ def command(**values: Any) -> int:
     _check(values, setup)
     with ExitStack() as stack:
         stack.enter_context(_sigterm_as_interrupt())
-        session, autopilot = _open(values, setup, stack)
         truth = read_telemetry(values["truth"], _near(values, setup)) if values["truth"] else None
+        session, autopilot = _open(values, setup, stack)
         review = Review(session, truth, with_frames=bool(values["report"]))
         try:
             with session:
@@ -94,7 +97,12 @@ def _check(values: Values, setup: Setup) -> None:
     if values["gimbal_pitch"] is not None and values["pitch"] is not None:
         raise click.UsageError("give --pitch or --gimbal-pitch, not both")
     named = [Path(values[name]) for name in ("source", "ir", "telemetry", "truth") if values[name]]
-    inputs = [*setup.files, *named]
+    written = [values[name].resolve() for name in ("output", "plot", "report", "save_learnt") if values[name]]
+    if len(set(written)) < len(written):
+        raise click.UsageError("two outputs have the same name")
+    if values["save_learnt"]:
+        check_writable(values["save_learnt"], [*setup.files, *named])  # it may replace the file that it starts from
+    inputs = [*setup.files, *named, values["learnt"]]
     if values["output"]:
         check_records_file(values["output"], inputs, list(FORMATS))
     if values["plot"]:
@@ -119,6 +127,7 @@ def _open(values: Values, setup: Setup, stack: ExitStack) -> tuple[Session, Auto
     """The session, and the autopilot that it feeds."""
     start, prior = _priors(values)
     latency_s = values["latency_ms"] / 1000
+    learnt = read_learnt(values["learnt"]) if values["learnt"] else None
     recorded = _recorded_telemetry(values, setup)
     times_s = row_times_s(recorded, (values["clock_offset"] or 0) - latency_s) if recorded else None
     footage = Footage(
@@ -163,6 +172,7 @@ def _open(values: Values, setup: Setup, stack: ExitStack) -> tuple[Session, Auto
         gps_until_s=values["gps_until"],
         clock_offset_s=values["clock_offset"],
         latency_s=latency_s,
+        learnt=learnt,
     )
     return stack.enter_context(session), autopilot
 
@@ -230,6 +240,8 @@ def _finish(values: Values, review: Review, autopilot: Autopilot | None) -> bool
     report(_counts(review.session))
     if values["use_gps"] and not np.isfinite(review.history.rows()["gnss_lon_lat"]).any():
         report("--use-gps had no effect: no frame had a GPS position")
+    if values["save_learnt"] and not review.session.learnt:
+        report(f"{values['save_learnt']}: not written, since nothing is learnt before a fix")
     succeeded = review.session.states["fixed"] > 0
     if autopilot:
         feed = autopilot.summary()
@@ -250,6 +262,8 @@ def _finish(values: Values, review: Review, autopilot: Autopilot | None) -> bool
 def _write_files(values: Values, review: Review) -> None:
     if not review.history.count:
         return
+    if values["save_learnt"] and review.session.learnt:
+        write_learnt(values["save_learnt"], review.session.learnt)
     if values["report"]:
         from navmatch.plots.flight.report import write_report
 

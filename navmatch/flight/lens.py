@@ -1,5 +1,7 @@
 """Keeping the camera model true to frames that were turned upright, or zoomed."""
 
+import math
+
 import cv2
 import numpy as np
 
@@ -13,11 +15,21 @@ from navmatch.io.telemetry import Telemetry
 SAME_ZOOM = 0.01  # a change smaller than this share is rounding in the log
 
 
-def upright(camera: Camera, footage: Footage) -> Camera:
-    """`camera` describes the frames as they are stored, unless its shape shows that it was made from upright ones."""
+def fitted(camera: Camera, footage: Footage, zoom: float, recorded: Camera | None) -> Camera:
+    """`camera` describes the frames as they are stored, and with no zoom, unless it shows itself to be otherwise.
+
+    Its shape may be that of the upright frames, and its focal length nearer to the zoomed one of `recorded`.
+    """
+    is_zoomed = zoom > 1 and recorded and _focal_in_sides(camera) > math.sqrt(zoom) * _focal_in_sides(recorded)
+    if zoom != 1 and not is_zoomed:
+        camera = camera.zoomed(zoom)
     if same_shape(camera.size, footage.size) and not same_shape(camera.size, footage.stored_size):
         return camera
     return camera.turned(footage.clockwise_deg)
+
+
+def _focal_in_sides(camera: Camera) -> float:
+    return camera.focal_px / max(camera.size)
 
 
 def recorded_camera(footage: Footage, telemetry: Telemetry | None) -> Camera | None:

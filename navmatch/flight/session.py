@@ -20,11 +20,12 @@ from navmatch.core.priors import Prior, merge_priors
 from navmatch.core.types import Array
 from navmatch.flight import clocks, lens
 from navmatch.flight.footage import Footage
-from navmatch.flight.instruments import Instruments
 from navmatch.flight.logbook import Logbook
 from navmatch.flight.pacing import Pacer
+from navmatch.flight.readings import Readings
 from navmatch.io.telemetry import Telemetry
 from navmatch.locate.locator import Locator
+from navmatch.tracking.learnt import Learnt
 from navmatch.tracking.points import TrackPoint
 from navmatch.tracking.tracker import Tracker
 
@@ -70,6 +71,8 @@ class Session:
         gps_until_s: float | None = None,
         clock_offset_s: float | None = None,
         latency_s: float = 0.0,
+        learnt: Learnt | None = None,
+        live: bool | None = None,
     ) -> None:
         self._outputs = tuple(outputs)
         self._failed: set[int] = set()
@@ -91,30 +94,21 @@ class Session:
             self.clock_offset_s = self._synchronised(clock_offset_s)
             self._date_logbooks()
 
-            camera = locator.camera
-            if camera is None and self.footage:
-                camera = lens.recorded_camera(self.footage, self._recorded)
             self.start = merge_priors(start, prior).turned(self.footage.clockwise_deg if self.footage else 0)
-            self._instruments = Instruments(
-                self.telemetry,
-                self.footage,
-                start or Prior(),
-                prior or Prior(),
-                self.clock_offset_s,
-                self._latency_s,
-                has_camera=camera is not None,
-            )
-            # The camera model takes the first frame's zoom, so that a zoom that stays costs no resampling.
-            self._zoom = self._instruments.first_magnification()
-            self.locator = copy.copy(locator)
-            if camera and self.footage:
-                self.locator.camera = lens.upright(camera.zoomed(self._zoom), self.footage)
+            self.locator = copy.copy(locator)  # its camera is about to be fitted to the footage
+            self._fit_camera(start or Prior(), prior or Prior())
 
             is_recording = self.footage is not None and not self.footage.live
             self._pacer = Pacer() if autopilots and is_recording else None
-            self.live = bool(autopilots) or not is_recording
-            self.tracker = Tracker(self.locator, self.start, background=self.live)
+            self.live = (bool(autopilots) or not is_recording) if live is None else live
+            self.tracker = Tracker(self.locator, self.start, background=self.live, learnt=learnt)
+            stack.callback(self.tracker.close)
             self._closing = stack.pop_all()
+
+    @property
+    def learnt(self) -> Learnt | None:
+        """What the flight has learnt of its map and camera so far; None before the first fix."""
+        return self.tracker.learnt
 
     @property
     def skipped(self) -> int:
@@ -152,7 +146,7 @@ class Session:
         time_s = round(stamp_s - self._latency_s, 6)
         if not self.states and self._given_until_s is not None:
             self.gps_until_s = _on_the_frames_clock(self._given_until_s, stamp_s)
-        reading = self._instruments.read(stamp_s, arrived_s)
+        reading = self._readings.read(stamp_s, arrived_s)
         trusted = reading.gnss if time_s < self.gps_until_s else None
         mask = self._mask
         if image is not None and self.locator.camera:
@@ -188,6 +182,17 @@ class Session:
                 offset_s = clocks.clock_offset_s(self._recorded, self.footage, self._latency_s)
             clocks.check_covers(self._recorded, self.footage, offset_s - self._latency_s)
         return offset_s
+
+    def _fit_camera(self, start: Prior, steady: Prior) -> None:
+        recorded = lens.recorded_camera(self.footage, self._recorded) if self.footage else None
+        camera = self.locator.camera or recorded
+        self._readings = Readings(
+            self.telemetry, self.footage, start, steady, self.clock_offset_s, self._latency_s, camera
+        )
+        # The camera model takes the first frame's zoom, so that a zoom that stays costs no resampling.
+        self._zoom = self._readings.first_magnification()
+        if camera and self.footage:
+            self.locator.camera = lens.fitted(camera, self.footage, self._zoom, recorded)
 
     def _date_logbooks(self) -> None:
         """GPX and KML carry dates, which only the footage or the telemetry can give."""

@@ -92,7 +92,7 @@ def describe_map(reference: ReferenceMap, surveys: list[Survey]) -> dict[str, An
     gsds_m = [plane.gsd_m for plane in reference.planes]
     placed = reference.georeferenced
     return {
-        "sheets": [{"size_px": sheet.size, "files": len(sheet.data_boxes)} for sheet in reference.sheets],
+        "sheets": [{"size_px": sheet.size, "files": sheet.file_count} for sheet in reference.sheets],
         "extent_deg": _extent(reference) if placed else None,
         "gsd_m": [min(gsds_m), max(gsds_m)] if placed else None,
         "area_km2": areas[1:].sum() / 1e6 if placed else None,

@@ -229,5 +229,11 @@ def test_the_page_draws_itself_in_a_browser(page, tmp_path):
     command = ["chromium", *flags, "--enable-logging=stderr", "--dump-dom", page.as_uri()]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "CONSOLE" not in done.stderr
-    for drawn in ('<ellipse class="fixed"', 'class="line error" d="M', " s: fixed</h2>", 'src="data:image/jpeg'):
+    for drawn in (
+        '<ellipse class="chosen"',
+        'class="fixed" d="M',
+        'class="line error" d="M',
+        " s: fixed</h2>",
+        'src="data:image/jpeg',
+    ):
         assert drawn in done.stdout

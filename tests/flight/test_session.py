@@ -7,7 +7,7 @@ import pytest
 
 import navmatch
 from navmatch import Camera, Gnss, InputError, Locator, OutputError, Prior, Session
-from navmatch.flight import instruments, pacing
+from navmatch.flight import pacing, readings
 from navmatch.flight import session as sessions
 
 
@@ -105,6 +105,13 @@ def test_a_zoom_is_in_the_camera_and_a_change_of_zoom_is_undone(reference, recor
         assert np.corrcoef(call["image"][seen].ravel(), given[0]["image"][seen].ravel())[0, 1] > 0.95
 
 
+@pytest.mark.parametrize("given_px", [240, 480])
+def test_a_calibration_is_zoomed_only_if_it_is_not_already(reference, recording, given, given_px):
+    recording.write_subtitles(more=lambda index: "[dzoom_ratio: 20000, delta:0] ")
+    fly(Locator(reference, camera=Camera.from_focal((256, 192), given_px)), log="flight.srt")
+    assert given[0]["locator"].camera.focal_px == pytest.approx(480)
+
+
 def test_a_recording_plays_in_real_time_for_an_autopilot(locator, recording, given, monkeypatch):
     """The fourth frame takes 0.7 s, so that the next two are overdue."""
     clock = [1000.0]
@@ -114,7 +121,7 @@ def test_a_recording_plays_in_real_time_for_an_autopilot(locator, recording, giv
             super().give(point, exposed_s)
             clock[0] += 0.7 if len(self.given) == 4 else 0
 
-    for module in (sessions, instruments):
+    for module in (sessions, readings):
         monkeypatch.setattr(module, "Autopilot", Slow)
     monkeypatch.setattr(pacing, "now_s", lambda: clock[0])
     monkeypatch.setattr(pacing.time, "sleep", lambda wait_s: clock.append(clock.pop() + wait_s))

@@ -59,6 +59,7 @@ def test_a_flight_that_sent_nothing_fails_and_the_link_is_its_telemetry(feed, gi
     assert outcome.status == 1
     assert "no position" in outcome.err
     assert given[-1]["prior"].heading_deg == 123
+    assert given[-1]["background"]
 
 
 def test_a_full_disk_under_standard_output_does_not_end_the_feed(feed, given, monkeypatch):

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import pytest
 
-from navmatch import Tracker
+from navmatch import Tracker, read_learnt
 from navmatch.cli import common
 
 
@@ -133,9 +133,41 @@ def test_progress_shows_without_a_terminal(logged, given, monkeypatch):
         (["--size", "big"], ["--size", "1280x720"]),
         (["--truth", "bare.csv"], ["bare.csv", "no latitude"]),
         (["--truth", "bare.csv", "-o", "bare.csv"], ["bare.csv", "also an input"]),
+        (["--learnt", "camera.json"], ["camera.json", "learnt"]),
+        (["--save-learnt", "camera.json"], ["camera.json", "also an input"]),
+        (["--save-learnt", "a.json", "-o", "a.json"], ["same name"]),
+        (["--report", "report.pdf"], ["report.pdf", ".html"]),
         (["--autopilot", "px4"], ["--link"]),
     ],
 )
 def test_refusals(logged, recording, options, words):
     recording.write_log("bare.csv", lat=None, lon=None)
     logged("frames", *options).refused(*words)
+
+
+@pytest.mark.parametrize(
+    ("start_s", "options", "frames"),
+    [
+        (0, [], 0),
+        (0, ["--use-gps"], 10),
+        (0, ["--use-gps", "--gps-until", 1], 4),
+        (0, ["--use-gps", "--gps-until", 0], 0),
+        (100, ["--use-gps", "--gps-until", 101], 4),
+        (1.8e9, ["--gps-until", 1], 4),
+        (0, ["--truth", "log.csv"], 0),
+    ],
+)
+def test_the_tracker_sees_only_the_gps_that_it_may(logged, recording, given, start_s, options, frames):
+    recording.write_log(start_s=start_s)
+    logged("frames", *options)
+    assert [call["gnss"] is not None for call in given] == [True] * frames + [False] * (10 - frames)
+    assert not any(call["prior"].lat or call["background"] for call in given)
+
+
+def test_what_is_learnt_reaches_the_next_flight(logged, request):
+    assert logged("frames", "--use-gps", "--save-learnt", "learnt.json").status == 0
+    saved = read_learnt("learnt.json")
+    given = request.getfixturevalue("given")
+    outcome = logged("frames", "--learnt", "learnt.json", "--save-learnt", "learnt.json")
+    assert given[0]["learnt"] == saved == read_learnt("learnt.json")
+    assert "learnt.json: not written" in outcome.err

@@ -1,12 +1,12 @@
 """What a report says of how the flight was set up, and of what was learnt in it: a name and a value for each row."""
 
 import math
-from pathlib import Path
 
 import numpy as np
 
 from navmatch.core.types import Array
 from navmatch.flight.session import Session
+from navmatch.io.rasters import public_name
 from navmatch.io.telemetry import Telemetry
 from navmatch.locate.footprint import Footprint
 from navmatch.maps.plane import Plane
@@ -25,7 +25,10 @@ def facts(review: Review, rows: Array, plane: Plane, footprint: Footprint | None
         listed.append(("Frames skipped to keep to real time", f"{session.skipped:,}"))
     if origin_s:
         listed.append(("Times on this page count from", f"{origin_s:.3f} s"))
-    listed += [("Map", Path(session.locator.reference.path).name), ("Map resolution", f"{plane.gsd_m:.2g} m a pixel")]
+    listed += [
+        ("Map", public_name(session.locator.reference.path).name),
+        ("Map resolution", f"{plane.gsd_m:.2g} m a pixel"),
+    ]
     listed += [("Damage to the map", line) for line in session.locator.reference.damage]
     listed += _camera_facts(session, rows, plane, footprint)
     if isinstance(session.telemetry, Telemetry) and session.telemetry.path:
@@ -56,4 +59,16 @@ def _camera_facts(session: Session, rows: Array, plane: Plane, footprint: Footpr
 
 def learnt_facts(session: Session) -> list[tuple[str, str, str]]:
     """A name, a value and its one sigma."""
-    return []
+    learnt = session.learnt
+    if learnt is None:
+        return []
+    map_sigma = f"{learnt.map_sigma_m:.1f} m"
+    mount_sigma = f"{learnt.mount_sigma_deg:.1f}°"
+    return [
+        ("The map lies east by", f"{learnt.map_east_m:+.1f} m", map_sigma),
+        ("The map lies north by", f"{learnt.map_north_m:+.1f} m", map_sigma),
+        ("The focal length is longer by", f"{learnt.focal_factor - 1:+.1%}", f"{learnt.focal_sigma:.1%}"),
+        ("The camera's pitch is greater by", f"{learnt.mount_pitch_deg:+.1f}°", mount_sigma),
+        ("The camera's roll is greater by", f"{learnt.mount_roll_deg:+.1f}°", mount_sigma),
+        ("GPS runs ahead of the frames by", f"{learnt.clock_offset_s:+.2f} s", f"{learnt.clock_sigma_s:.2f} s"),
+    ]

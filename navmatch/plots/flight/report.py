@@ -71,7 +71,7 @@ def write_report(path: str | PathLike[str], review: Review) -> None:
     score = review.score()
     data = _page_data(review, rows, truth, plane, diagnosis) | {"origin_s": origin_s, "duration_s": duration_s}
     page = TEMPLATES.get_template("page.html").render(
-        name=Path(review.session.footage.name).name if review.session.footage else "flight",
+        name=_title(review),
         data=data,
         whole=whole,
         score=score,
@@ -84,6 +84,12 @@ def write_report(path: str | PathLike[str], review: Review) -> None:
         facts=facts(review, rows, plane, diagnosis.footprint, origin_s),
     )
     write_text(Path(path), page)
+
+
+def _title(review: Review) -> str:
+    """A stream's address may hold a password."""
+    footage = review.session.footage
+    return "A live flight" if footage is None or footage.live else Path(footage.name).absolute().name
 
 
 def _truth(review: Review, rows: Array) -> Array:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from navmatch.autopilot.autopilot import Autopilot
+from navmatch.core.camera import Camera
 from navmatch.core.gnss import Gnss, TelemetrySource
 from navmatch.core.priors import RANGES, Prior, merge_priors
 from navmatch.flight.footage import Footage
@@ -20,7 +21,7 @@ class Reading:
 
 
 @dataclass
-class Instruments:
+class Readings:
     """`steady` holds throughout, and `start` at the first frame. The telemetry's time is `clock_offset_s` ahead."""
 
     telemetry: TelemetrySource | None
@@ -29,7 +30,7 @@ class Instruments:
     steady: Prior
     clock_offset_s: float
     latency_s: float
-    has_camera: bool
+    camera: Camera | None
     _first_logged: Prior | None = None
 
     def read(self, stamp_s: float, arrived_s: float) -> Reading:
@@ -38,8 +39,7 @@ class Instruments:
         logged_s = own_clock_s - self.latency_s + self.clock_offset_s
         tags = self._tags_at(stamp_s)
         logged = self.telemetry.prior_at(logged_s) if self.telemetry else None
-        # Tags describe the frame upright; all else describes it as it is stored.
-        logged = merge_priors(logged, tags.prior.turned(-tags.clockwise_deg))
+        logged = merge_priors(logged, self._tagged(tags))
         prior = merge_priors(self.steady, self._from_start(self._headed(logged))).turned(self._clockwise_deg)
         gnss = self.telemetry.gnss_at(logged_s) if self.telemetry else None
         if self.telemetry is None and tags.lat_lon:
@@ -59,9 +59,15 @@ class Instruments:
     def _tags_at(self, stamp_s: float) -> Tags:
         return self.footage.tags_at(stamp_s) if self.footage else Tags(Prior())
 
+    def _tagged(self, tags: Tags) -> Prior:
+        """For the frame as it is stored, like all else. A mount says that the camera is on no gimbal."""
+        if self.camera and any(self.camera.mount_deg):
+            return Prior(above_takeoff_m=tags.prior.above_takeoff_m)
+        return tags.prior.turned(-tags.clockwise_deg)
+
     def _headed(self, logged: Prior) -> Prior:
         """Where no camera's mount carries the turn of the frames, the airframe's heading has to."""
-        if self.has_camera or logged.gimballed or logged.heading_deg is None or not self._clockwise_deg:
+        if self.camera or logged.gimballed or logged.heading_deg is None or not self._clockwise_deg:
             return logged
         return replace(logged, heading_deg=(logged.heading_deg - self._clockwise_deg) % 360)
 
