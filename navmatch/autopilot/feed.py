@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +11,12 @@ from navmatch.tracking.points import TrackPoint
 MAX_AGE_S = 5.0  # of the newest frame; by then the camera or the tracker has stopped
 MAX_SIGMA_M = 100.0  # ArduPilot takes any larger error to be this one
 KEPT_POINTS = 16
+# With nothing in sight, a track only extends its last measurement. An autopilot would take each repeat as news, and be
+# drawn off its own dead reckoning, which feels the turns. So the growth of the errors is stated several times over.
+BLIND_AFTER_S = 1.5
+BLIND_FACTOR = 5.0
+MEASURED_SPEED_SIGMA_M_S = 1.0  # a coasting point that is this sure of its speed has odometry or a receiver behind it
+MAX_BLIND_SPEED_SIGMA_M_S = 20.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,10 +46,13 @@ class Feed:
     def __init__(self) -> None:
         self.latest: TrackPoint | None = None
         self._points: deque[tuple[float, TrackPoint]] = deque(maxlen=KEPT_POINTS)
+        self._measured: tuple[float, TrackPoint] | None = None
 
     def give(self, point: TrackPoint, exposed_s: float) -> None:
         self.latest = point
         self._points.append((exposed_s, point))
+        if point.state == "fixed" or (point.speed_sigma_m_s or math.inf) <= MEASURED_SPEED_SIGMA_M_S:
+            self._measured = exposed_s, point
 
     def report(self, now_s: float, lag_s: float = 0.0) -> Report | None:
         """For the moment `lag_s` ago, predicted from the frame nearest to it. None while there is no position."""
@@ -67,7 +76,7 @@ class Feed:
         widest_m2 = (east_m2 + north_m2) / 2 + math.hypot((east_m2 - north_m2) / 2, shared_m2)
         if not 0 < widest_m2 <= MAX_SIGMA_M**2:
             return None
-        return Report(
+        report = Report(
             time_s=time_s,
             sent_s=now_s,
             exposed_s=exposed_s,
@@ -80,3 +89,19 @@ class Feed:
             altitude_m=point.altitude_m if point.altitude_datum == "sea level" else None,
             resets=point.resets,
         )
+        measured = self._measured
+        if measured and time_s - measured[0] > BLIND_AFTER_S:
+            return _discounted(report, measured[1])
+        return report
+
+
+def _discounted(report: Report, measured: TrackPoint) -> Report:
+    def raised(sigma: float, measured_sigma: float | None, limit: float) -> float:
+        grown = sigma - (measured_sigma or 0.0)
+        return max(sigma, min(sigma + (BLIND_FACTOR - 1) * grown, limit))
+
+    return replace(
+        report,
+        sigma_m=raised(report.sigma_m, measured.sigma_m, MAX_SIGMA_M),
+        speed_sigma_m_s=raised(report.speed_sigma_m_s, measured.speed_sigma_m_s, MAX_BLIND_SPEED_SIGMA_M_S),
+    )

@@ -84,6 +84,24 @@ def test_the_stated_error_is_the_long_axis_with_all_of_the_maps_and_no_more(benc
     assert message.time_week_ms == pytest.approx(460_818_000 + 1000 * (flight.mock.now_s - 0.2), abs=1)
 
 
+@pytest.mark.parametrize("setup", ["ardupilot alone", "px4", "px4 vision"])
+def test_a_track_that_misses_a_turn_in_cloud_does_not_draw_the_autopilot_after_it(bench, setup):
+    def known(time_s):
+        blind_s = time_s - 14
+        if not 0 < blind_s < 10:
+            return {}
+        errors = {"sigma_m": math.hypot(3, 2.3 * blind_s**1.5), "speed_sigma_m_s": 0.4 + 4 * blind_s**0.5}
+        return errors | {
+            "state": "coasting",
+            "error_m": (0.55 * blind_s**2, 0),
+            "velocity_en_m_s": (9 + 1.1 * blind_s, 12),
+        }
+
+    rules = bench(setup).connect().fly(31, known).rules
+    assert rules.breaches == {} and max(misses_m(rules)) > 50
+    assert max(miss_m for _, miss_m in rules.misses_m) < 20
+
+
 def test_an_error_that_ardupilot_will_not_start_on_is_sent_as_it_is_and_explained(bench, caplog):
     flight = bench("ardupilot alone").connect().fly(19, lambda t: {"sigma_m": 5.5})
     assert list(flight.rules.breaches) == [Gate.ACCURACY]
