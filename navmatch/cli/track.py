@@ -238,7 +238,8 @@ def _counts(session: Session) -> str:
 def _finish(values: Values, review: Review, autopilot: Autopilot | None) -> bool:
     """Say how the flight went, and whether it did what was asked."""
     report(_counts(review.session))
-    if values["use_gps"] and not np.isfinite(review.history.rows()["gnss_lon_lat"]).any():
+    rows = review.history.rows()
+    if values["use_gps"] and len(rows) and not np.isfinite(rows["gnss_lon_lat"]).any():
         report("--use-gps had no effect: no frame had a GPS position")
     if values["save_learnt"] and not review.session.learnt:
         report(f"{values['save_learnt']}: not written, since nothing is learnt before a fix")

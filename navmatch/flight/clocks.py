@@ -1,16 +1,20 @@
 """Which moment of a log goes with which frame."""
 
 import logging
-from contextlib import closing
+import time
+from collections.abc import Iterator
+from contextlib import closing, suppress
 
 from navmatch.core.errors import InputError
 from navmatch.flight.footage import Footage
-from navmatch.flight.sources import bag_of
+from navmatch.flight.sources import Frames, bag_of
+from navmatch.flight.sources.frames import Shot
 from navmatch.flight.turns import find_offset
 from navmatch.io.telemetry import Telemetry
 from navmatch.io.telemetry.series import MAX_GAP_S
 
 YEAR_2001_S = 1e9  # later times are Unix time, which two devices can share
+PROGRESS_S = 15.0
 COURSE_LAG_S = 1.0  # by which a multirotor's course can trail its yaw
 
 log = logging.getLogger(__name__)
@@ -96,7 +100,7 @@ def _offset_of_turns_s(
     if series is None:
         return None
     with closing(footage.reopened()) as frames:
-        found = find_offset(frames, series.at_times, _possible_offsets_s(telemetry, footage))
+        found = find_offset(_readable(frames), series.at_times, _possible_offsets_s(telemetry, footage))
     if found is None:
         return None
     offset_s = found.offset_s + latency_s  # the turns were timed by the frames' stamps, which come that much late
@@ -111,6 +115,19 @@ def _offset_of_turns_s(
         100 * found.explained,
     )
     return offset_s
+
+
+def _readable(frames: Frames) -> Iterator[Shot]:
+    """A video that is cut short still has turns; the flight reports the fault when it gets there."""
+    due_s = time.monotonic() + PROGRESS_S
+    with suppress(InputError):
+        for shot in frames:
+            if time.monotonic() > due_s:
+                due_s = time.monotonic() + PROGRESS_S
+                log.info(
+                    "looking for turns that tie the log to the frames, at %.0f s; --clock-offset saves this", shot[0]
+                )
+            yield shot
 
 
 def _spans(telemetry: Telemetry, footage: Footage, offset_s: float) -> str:

@@ -5,7 +5,7 @@ import logging
 import math
 import tempfile
 from dataclasses import dataclass
-from typing import get_args
+from typing import IO, get_args
 
 import cv2
 import numpy as np
@@ -66,7 +66,7 @@ class History:
     def __init__(self, with_moments: bool = False) -> None:
         self.reasons: list[str | None] = [None]
         self.count = 0
-        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 (`close` closes it)
+        self._file: IO[bytes] | None = None  # opened with the first row, so that a read-only disk stops no flight
         self._full = False
         self._moments = _Moments() if with_moments else None
 
@@ -74,6 +74,7 @@ class History:
         if self._full:
             return
         try:
+            self._file = self._file or tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 (`close` closes it)
             self._file.write(self._row(step).tobytes())
         except OSError as error:
             self._full = True
@@ -85,6 +86,8 @@ class History:
 
     def rows(self) -> Array:
         """A structured array of `ROW`."""
+        if self._file is None:
+            return np.empty(0, ROW)
         self._file.seek(0)
         content = self._file.read()
         return np.frombuffer(content, ROW, len(content) // ROW.itemsize)
@@ -93,7 +96,8 @@ class History:
         return self._moments.kept() if self._moments else []
 
     def close(self) -> None:
-        self._file.close()
+        if self._file:
+            self._file.close()
 
     def _row(self, step: Step) -> Array:
         point, prior = step.point, step.prior

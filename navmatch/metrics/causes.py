@@ -15,7 +15,7 @@ CAUSES = {
     "waiting": Cause(
         "Waiting for a match to be confirmed",
         "navmatch reports a place only once enough of the flight agrees with it, which takes a few frames.",
-        "A start from GPS (`--use-gps`), or `--near` with a small `--radius`, shortens the wait.",
+        "Nothing, if it was brief. A start from GPS, or `--near` with a small `--radius`, shortens a long wait.",
     ),
     "no_frame": Cause(
         "No picture",
@@ -86,6 +86,11 @@ CAUSES = {
         "The search ran out of time",
         "The deadline came before a match was verified.",
         "Raise `--deadline-ms`, or prepare the map with `navmatch map build`.",
+    ),
+    "preparing": Cause(
+        "The map was still being prepared",
+        "navmatch works out the map's features as it first needs them, a little in each search so that no frame waits.",
+        "Prepare them beforehand with `navmatch map build`.",
     ),
     "no_camera": Cause(
         "The camera is unknown",

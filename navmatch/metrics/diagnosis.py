@@ -69,6 +69,8 @@ class Diagnosis:
         self._truth = review.true_lon_lat(rows)
         self.footprint = self._usual_footprint()
         self.causes = self._from_reasons()
+        if review.session.locator.deadline_ms is None:
+            self._blame(self._are("out_of_time"), "preparing")
         self._refine_blank_frames()
         self._refine_unrecognised_frames()
         self._extend_over_waits()
@@ -112,7 +114,7 @@ class Diagnosis:
             self._blame(self._are("changed", "contradicted") & (fixed.cumsum() == 0), "wrong_start")
         if self.footprint:
             spans_px = self._rows["height_m"] * self.footprint.span / self._plane.gsd_m
-            self._blame(self._are("changed", "repeating") & (spans_px < ENOUGH_SPAN_PX), "too_low")
+            self._blame(self._are("changed", "repeating", "preparing") & (spans_px < ENOUGH_SPAN_PX), "too_low")
         self._blame(self._are("changed") & (grades == survey.POOR), "plain_map")
         camera = self._review.session.locator.camera
         if fixed.mean() < SELDOM_FIXED and camera is None:

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given as given_values
 from hypothesis import strategies as st
 
+import navmatch
 from navmatch.flight.turns import Turn, match_turns, picture_turns
 
 
@@ -78,3 +79,12 @@ def test_without_a_clear_turn_nothing_is_guessed(run, world, record, given):
         Path(name).write_text("time,heading\n" + "".join(f"{start_s + step},88\n" for step in range(60)))
     run("track", "flight.avi", world.path, "--telemetry", "own.csv").refused("own.csv", "give --clock-offset")
     assert "their times are trusted" in run("track", "flight.avi", world.path, "--telemetry", "shared.csv").err
+
+
+def test_a_truth_on_a_clock_of_its_own_is_tied_to_the_frames(world, reference, turning, given):
+    rows = (f"{1000 + t:.1f},{turning(t):.2f},{54 + t / 1e4},6\n" for t in np.arange(200, 290, 0.2))
+    Path("truth.csv").write_text("time,heading,lat,lon\n" + "".join(rows))
+    with navmatch.Session(navmatch.Locator(reference), "flight.avi") as session:
+        review = navmatch.Review(session, navmatch.read_telemetry("truth.csv"), with_frames=False)
+        list(session)
+    assert (review.true_lon_lat(review.history.rows())[0, 1] - 54) * 1e4 == pytest.approx(234.3, abs=0.15)

@@ -119,6 +119,7 @@ def test_a_flight_that_was_never_placed_has_a_summary_and_a_page(review_of, tmp_
         (coasting("not_on_map", 20), {"prior": Prior()}, "no_tilt"),
         (coasting("not_on_map", 20), {"camera": None}, "no_camera"),
         (coasting("not_on_map"), {"start": Prior(lat=54.1, lon=5.94, radius_m=50)}, "wrong_start"),
+        (coasting("out_of_time"), {}, "preparing"),
         (coasting("searching"), {}, "waiting"),
         (coasting("frozen") + coasting("unconfirmed"), {}, "frozen"),
     ],

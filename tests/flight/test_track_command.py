@@ -1,5 +1,6 @@
 import json
 import socket
+import tempfile
 from pathlib import Path
 
 import cv2
@@ -171,3 +172,11 @@ def test_what_is_learnt_reaches_the_next_flight(logged, request):
     outcome = logged("frames", "--learnt", "learnt.json", "--save-learnt", "learnt.json")
     assert given[0]["learnt"] == saved == read_learnt("learnt.json")
     assert "learnt.json: not written" in outcome.err
+
+
+def test_a_flight_goes_on_with_nowhere_to_keep_its_history(logged, given, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(tempfile, "tempdir", "absent")
+        outcome = logged("frames", "--use-gps", "--report", "report.html")
+    assert len(outcome.json) == 10
+    assert outcome.err.count("the summary and the report end at 0.0 s") == 1

@@ -65,10 +65,14 @@ def learnt_facts(session: Session) -> list[tuple[str, str, str]]:
     map_sigma = f"{learnt.map_sigma_m:.1f} m"
     mount_sigma = f"{learnt.mount_sigma_deg:.1f}°"
     return [
-        ("The map lies east by", f"{learnt.map_east_m:+.1f} m", map_sigma),
-        ("The map lies north by", f"{learnt.map_north_m:+.1f} m", map_sigma),
-        ("The focal length is longer by", f"{learnt.focal_factor - 1:+.1%}", f"{learnt.focal_sigma:.1%}"),
-        ("The camera's pitch is greater by", f"{learnt.mount_pitch_deg:+.1f}°", mount_sigma),
-        ("The camera's roll is greater by", f"{learnt.mount_roll_deg:+.1f}°", mount_sigma),
-        ("GPS runs ahead of the frames by", f"{learnt.clock_offset_s:+.2f} s", f"{learnt.clock_sigma_s:.2f} s"),
+        ("The map's offset east", f"{_signed(learnt.map_east_m, 1)} m", map_sigma),
+        ("The map's offset north", f"{_signed(learnt.map_north_m, 1)} m", map_sigma),
+        ("Added to the focal length", f"{_signed(100 * (learnt.focal_factor - 1), 1)}%", f"{learnt.focal_sigma:.1%}"),
+        ("Added to the pitch", f"{_signed(learnt.mount_pitch_deg, 1)}°", mount_sigma),
+        ("Added to the roll", f"{_signed(learnt.mount_roll_deg, 1)}°", mount_sigma),
+        ("GPS ahead of the frames", f"{_signed(learnt.clock_offset_s, 2)} s", f"{learnt.clock_sigma_s:.2f} s"),
     ]
+
+
+def _signed(value: float, decimals: int) -> str:
+    return f"{value:+.{decimals}f}" if round(value, decimals) else f"{0:.{decimals}f}"
