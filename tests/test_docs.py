@@ -1,10 +1,12 @@
 """The manual's `sh` and `python` examples run as typed, and its links lead somewhere."""
 
+import os
 import re
 import shlex
 import shutil
 from pathlib import Path
 
+import click
 import pytest
 
 from navmatch.cli import navmatch as group
@@ -24,42 +26,60 @@ def examples(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page, "sh")], ids=lambda page: page.name)
-def test_commands(page, run, sample):
+def lines_of(page, language):
+    """Each line's words, where it runs navmatch or changes the folder."""
+    lines = "".join(examples(page, language)).replace("\\\n", " ").splitlines()
+    return [shlex.split(line, comments=True) for line in lines if line.startswith(("navmatch ", "cd "))]
+
+
+def programs(page):
+    """tests/autopilot runs that page's example, against its mock."""
+    return [] if page.name == "autopilots.md" else examples(page, "python")
+
+
+@pytest.fixture(scope="module")
+def demo_flight(tmp_path_factory):
+    """Where the demo's flight is kept, so that it is flown once however many pages show it."""
+    return tmp_path_factory.mktemp("docs") / "navmatch-demo"
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if examples(page, "sh") or programs(page)], ids=lambda page: page.name
+)
+def test_examples(page, run, sample, demo_flight, capfd):
+    """A page's programs run after its commands, in the folder that those leave."""
     shutil.copytree(ROOT / "reference_maps", sample / "reference_maps")
-    lines = [
-        line
-        for block in examples(page, "sh")
-        for line in block.replace("\\\n", " ").splitlines()
-        if line.startswith("navmatch ")
-    ]
-    assert lines
-    for line in lines:
-        outcome = run(*shlex.split(line, comments=True)[1:])
-        assert outcome.status == 0, (line, outcome)
+    assert lines_of(page, "sh") or programs(page)
+    for program, *arguments in lines_of(page, "sh"):
+        is_demo_flight = arguments == ["demo", "--flight"]
+        if program == "cd":
+            os.chdir(*arguments)
+        elif is_demo_flight and demo_flight.exists():
+            shutil.copytree(demo_flight, "navmatch-demo", dirs_exist_ok=True)
+        else:
+            outcome = run(*arguments)
+            assert outcome.status == 0, (arguments, outcome)
+            if is_demo_flight:
+                shutil.copytree("navmatch-demo", demo_flight)
+    for code in programs(page):
+        exec(code, {})
+        assert capfd.readouterr().out.startswith("47.401")
 
 
 @EACH_PAGE
 def test_commands_that_need_your_own_files_parse(page):
-    lines = "".join(examples(page, "text")).replace("\\\n", " ").splitlines()
-    for line in (line for line in lines if line.startswith("navmatch ")):
-        name, *arguments = shlex.split(line, comments=True)[1:]
-        assert group.get_command(None, name).make_context(name, arguments).params
-
-
-@pytest.mark.parametrize(
-    "code",
-    # tests/autopilot runs that page's example, against its mock.
-    [block for page in PAGES if page.name != "autopilots.md" for block in examples(page, "python")],
-    ids=lambda code: str(len(code)),
-)
-def test_python(code, sample, capsys):
-    exec(code, {})
-    assert capsys.readouterr().out.startswith("47.401")
+    for program, *arguments in lines_of(page, "text"):
+        command = group
+        while program == "navmatch" and isinstance(command, click.Group):
+            command = command.get_command(None, arguments.pop(0))
+        assert program == "cd" or command.make_context(command.name, arguments).params
 
 
 @EACH_PAGE
 def test_links(page):
     for target, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)", page.read_text("utf-8")):
+        if target.startswith("https://"):
+            continue
         content = (page.parent / target).read_text("utf-8", "replace").lower()
-        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in content, (target, anchor)
+        headings = [re.sub(r"[^\w -]", "", line).replace(" ", "-") for line in re.findall(r"(?m)^#+ (.+)", content)]
+        assert not anchor or anchor in headings, (target, anchor)
