@@ -28,6 +28,7 @@ from navmatch.simulation.mission import CAMERA, TAKEOFF_ALTITUDE_M, Plan, Route,
 
 FRAME_S = 0.2
 WORK_S = 0.1  # that a frame takes on the simulated clock
+RENDER_S = 0.1  # a frame is drawn this long before it is due
 HELD_SIGMAS = 2.448  # the circle that should hold 95%
 LEAST_HELD = 0.9
 EXTERNAL = {"VISO_TYPE": 1, "EK3_SRC1_POSXY": 6, "EK3_SRC1_VELXY": 6, "VISO_VEL_M_NSE": 0.7}
@@ -109,7 +110,7 @@ def fly_in_real_time(route, scenery, locator):
     with navmatch.Session(locator, outputs=autopilots, start=known_start(route), use_gps=True) as session:
         time_s = 0.0
         while time_s < route.plan.end_s:
-            time_s = max(time_s + FRAME_S, navmatch.now_s() - boot_s + 0.04)
+            time_s = max(time_s + FRAME_S, navmatch.now_s() - boot_s + RENDER_S)
             frame = scenery.frame_at(time_s)
             if (wait_s := boot_s + time_s - navmatch.now_s()) >= 0:
                 time.sleep(wait_s)
@@ -125,7 +126,7 @@ def scored(mock, plan):
     places = [each for each in rules.measurements if each.miss_m is not None]
     speeds = [each for each in rules.measurements if each.speed_miss_m_s is not None]
     alone = [each for each in places if rules.truth_at(each.time_s).gnss_error_en_m is None]
-    clear = [each for each in alone if not plan.cloud_s[0] < each.time_s < plan.cloud_s[1] + 2]
+    clear = [each for each in alone if not plan.cloud_s[0] < each.time_s < plan.cloud_s[1] + 5]
     own_m = [miss_m for time_s, miss_m in rules.misses_m if rules.truth_at(time_s).gnss_error_en_m is None]
     return {
         "gates": [f"{gate.name} at {time_s:.1f} s" for gate, time_s in rules.breaches.items()],
@@ -159,7 +160,7 @@ def main():
         with navmatch.open_map(Path(folder) / "map.tif") as reference:
             locator = navmatch.Locator(reference, camera=CAMERA, threads=1)
             scores, summaries = (fly_in_real_time if options.real_time else fly_simulated)(route, scenery, locator)
-    print(f"The map is off by {np.hypot(*scenery.map_offset_m):.1f} m. Take-off is at {plan.takeoff_s} s.")
+    print(f"The map is off by {np.hypot(*scenery.map_offset_m):.1f} m. Take-off is at {plan.takeoff_s:g} s.")
     passed = True
     for name, score, summary in zip(SETUPS, scores, summaries, strict=True):
         print(f"\n{name}: {summary.text}")

@@ -17,6 +17,7 @@ BLIND_AFTER_S = 1.5
 BLIND_FACTOR = 5.0
 MEASURED_SPEED_SIGMA_M_S = 1.0  # a coasting point that is this sure of its speed has odometry or a receiver behind it
 MAX_BLIND_SPEED_SIGMA_M_S = 20.0
+EASING_S = 1.0  # time constant with which the stated error then falls, so that a drifted estimator's gate lets it in
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +48,7 @@ class Feed:
         self.latest: TrackPoint | None = None
         self._points: deque[tuple[float, TrackPoint]] = deque(maxlen=KEPT_POINTS)
         self._measured: tuple[float, TrackPoint] | None = None
+        self._blind: Report | None = None
 
     def give(self, point: TrackPoint, exposed_s: float) -> None:
         self.latest = point
@@ -89,10 +91,17 @@ class Feed:
             altitude_m=point.altitude_m if point.altitude_datum == "sea level" else None,
             resets=point.resets,
         )
+        return self._allowing_for_blindness(report)
+
+    def _allowing_for_blindness(self, report: Report) -> Report:
         measured = self._measured
-        if measured and time_s - measured[0] > BLIND_AFTER_S:
-            return _discounted(report, measured[1])
-        return report
+        if measured and report.time_s - measured[0] > BLIND_AFTER_S:
+            self._blind = _discounted(report, measured[1])
+            return self._blind
+        if self._blind is None:
+            return report
+        eased_m = self._blind.sigma_m * math.exp((self._blind.sent_s - report.sent_s) / EASING_S)
+        return replace(report, sigma_m=max(report.sigma_m, eased_m))
 
 
 def _discounted(report: Report, measured: TrackPoint) -> Report:

@@ -90,7 +90,7 @@ class GlobalPositionSensor(Output):
 
 class ExternalVision(LocalOutput):
     message_name = "ODOMETRY"
-    max_gap_s = 0.2  # EV_MAX_INTERVAL
+    max_gap_s = 0.4  # twice EV_MAX_INTERVAL, at which PX4 stops fusing
 
     def __init__(self, vehicle: Vehicle) -> None:
         super().__init__(vehicle)

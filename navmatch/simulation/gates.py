@@ -27,7 +27,7 @@ class Gate(Enum):
     RECEIVER_ID = "gps_id is the slot of type 14 (AP_GPS_MAV::handle_msg)"
     DISPLACEMENT = "a healthy receiver keeps its place or its weight (AP_GPS::update_primary, AgpSource::update)"
     ALTITUDE = "an absent altitude is stored as 0 m, and two receivers must agree to 50 m (AP_GPS::all_consistent)"
-    VISION_RATE = "gaps under 200 ms (ev_control.cpp), or under 300 ms (AP_VISUALODOM_TIMEOUT_MS)"
+    VISION_RATE = "gaps under 200 ms to start and 400 to go on (ev_control.cpp), or 300 (AP_VISUALODOM_TIMEOUT_MS)"
     DELAY = "data older than 200 ms is dropped (EKF2_DELAY_MAX)"
     VALIDITY = "a position becomes valid under 5 m, and stays so under 12.5 m (COM_POS_FS_EPH)"
     ORIGIN = "local positions need an origin (SET_GPS_GLOBAL_ORIGIN)"
@@ -293,7 +293,7 @@ class ArduPilotRules(Rules):
 
 class Px4Rules(Rules):
     max_unaided_s = 5.0
-    gate_sigmas = 3.0  # EKF2_AGP0_GATE; the others are 5
+    gate_sigmas = 3.0  # EKF2_AGP0_GATE, the narrowest of its gates
     max_weight = 0.1  # of a healthy receiver's
 
     def __init__(self, truth_at: Callable[[float], Truth], parameters: dict[str, float], seed: int) -> None:
@@ -301,6 +301,7 @@ class Px4Rules(Rules):
         self._receiver: Measurement | None = None  # while it is fused
         self._receiver_failed_s = 0.0
         self._vision_s = -math.inf
+        self._has_vision = False
         self._vision_resets = 0
         self._first_fused_s: float | None = None
 
@@ -356,7 +357,8 @@ class Px4Rules(Rules):
             return
         gap_s = time_s - self._vision_s
         self._vision_s = time_s
-        if gap_s >= 0.2:
+        self._has_vision = gap_s < (0.4 if self._has_vision else 0.2)
+        if not self._has_vision:
             if math.isfinite(gap_s):
                 self.breach(Gate.VISION_RATE)
             return

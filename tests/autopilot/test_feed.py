@@ -100,6 +100,8 @@ def test_a_track_that_misses_a_turn_in_cloud_does_not_draw_the_autopilot_after_i
     rules = bench(setup).connect().fly(31, known).rules
     assert rules.breaches == {} and max(misses_m(rules)) > 50
     assert max(miss_m for _, miss_m in rules.misses_m) < 20
+    stated_m = [each.sigma_m for each in rules.measurements if each.miss_m is not None and each.time_s > 24]
+    assert stated_m[0] == 100 and np.diff(np.log(stated_m)).min() > -0.11 and stated_m[-1] < 3.1
 
 
 def test_an_error_that_ardupilot_will_not_start_on_is_sent_as_it_is_and_explained(bench, caplog):

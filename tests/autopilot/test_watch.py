@@ -29,11 +29,11 @@ def test_a_link_that_falls_silent_is_named(bench, caplog):
 
 def test_a_stall_of_the_feed_and_late_frames_are_reported(bench):
     flight = bench("px4 vision").connect().fly(5)
-    for _ in range(40):
+    for _ in range(50):
         flight.link._codec.parse_buffer(flight.wire.read(0.01))
     flight.fly(8, frame_s=None)
     assert flight.texts() == ["positions come too seldom", "frames are late"]
-    assert "longest gap 400 ms" in flight.feeder.summary().text
+    assert "longest gap 500 ms" in flight.feeder.summary().text
 
 
 def test_a_track_that_never_had_a_position_is_a_failure(bench):
