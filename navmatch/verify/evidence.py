@@ -51,7 +51,7 @@ class DenseEvidence:
     # A lead counts from what the best chance peak usually has. It is capped, so that it never convinces by itself.
     LEAD_OVER_NEXT = 1.05, 1.5
     LEAD_OVER_REST = 1.15, 1.7
-    LEAST_PASSING_LEAD = 0.05  # over the rest, beyond the usual; a place that passes seldom has less
+    LEAST_PASSING_LEAD = 0.3  # both together; one passing place in twenty has less, and few chance peaks have more
     USUAL_SURFACES = 54  # of a search with priors on a small map
 
     def __init__(self, calibration: Calibration, swept_edges: bool) -> None:
@@ -62,7 +62,7 @@ class DenseEvidence:
         return sum(self._weights[name] * value for name, value in self.terms(measurements, rank).items())
 
     def could_pass(self, rank: Rank) -> bool:
-        return len(rank.other_scores) < self.MIN_OTHER_PEAKS or self._leads(rank)[1] > self.LEAST_PASSING_LEAD
+        return len(rank.other_scores) < self.MIN_OTHER_PEAKS or sum(self._leads(rank)) > self.LEAST_PASSING_LEAD
 
     def sidelobe(self, measurements: Correlations) -> float:
         return measurements.edge_sidelobe

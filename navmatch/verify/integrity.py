@@ -14,7 +14,7 @@ from navmatch.matching.fit import Fit, fit
 from navmatch.matching.matcher import M, Matcher
 from navmatch.matching.search import Proposal, Search
 from navmatch.verify.evidence import Evidence
-from navmatch.verify.rivals import is_elsewhere, is_repeat, symmetric_rivals
+from navmatch.verify.rivals import has_look_alike, is_elsewhere, is_repeat
 from navmatch.verify.settings import VERIFY
 from navmatch.verify.shape import is_plausible, is_supported
 from navmatch.verify.weighing import Hypothesis, Weighing
@@ -59,7 +59,7 @@ class Verifier(Generic[M]):
             verdict: Verified | NoFix = NOT_ON_MAP
             if margin_nats > 0:
                 best = weighing.sharpened(best)
-                refusal = self._rivalry(best, others, near_misses, weighing, past_priors)
+                refusal = self._rivalry(best, others, near_misses, weighing, past_priors, clock)
                 verdict = _fitted(best.proposal, margin_nats, source.size) if refusal is None else refusal
                 if verdict and self._might_be_mirrored(best) and self._fits_flipped(best, source, search, clock):
                     verdict = MIRRORED
@@ -74,15 +74,17 @@ class Verifier(Generic[M]):
         near_misses: list[Hypothesis[Any]],
         weighing: Weighing[M],
         past_priors: bool,
+        clock: Clock,
     ) -> NoFix | None:
         size = weighing.size
         others = [each for each in others if is_elsewhere(best.proposal, each.proposal, size)]
         earlier = (
             each for each in near_misses if is_elsewhere(best.proposal, each.proposal, size, VERIFY.earlier_slack)
         )
+        if any(is_repeat(best, rival) for rival in chain(others, earlier)):
+            return REPEATED
         # Where one prior is being doubted, another does not get to rule rivals out.
-        symmetric = symmetric_rivals(best, weighing, anywhere=past_priors)
-        if any(is_repeat(best, rival) for rival in chain(others, earlier, symmetric)):
+        if has_look_alike(best, weighing, anywhere=past_priors, clock=clock):
             return REPEATED
         if any(best.nats - each.nats < VERIFY.lead_nats for each in others):
             return AMBIGUOUS

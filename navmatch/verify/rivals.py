@@ -1,18 +1,19 @@
 """Whether a place that has passed is the only one that fits."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from navmatch.core.geometry import angle_between, apply, centre, jacobian, turn_and_scale, zoom
-from navmatch.core.types import Array, Size
+from navmatch.core.clock import Clock
+from navmatch.core.geometry import angle_between, apply, centre, jacobian, turn_and_scale
+from navmatch.core.types import Size
 from navmatch.matching.fit import errors_m
+from navmatch.matching.look_alikes import look_alikes, self_similarity
 from navmatch.matching.matcher import M
 from navmatch.matching.search import Proposal, Search, same_pose
-from navmatch.matching.symmetry import symmetries
 from navmatch.verify.settings import VERIFY
 from navmatch.verify.weighing import Hypothesis, Weighing
 
@@ -40,35 +41,36 @@ def is_repeat(best: Hypothesis[Any], other: Hypothesis[Any]) -> bool:
     return other.margin_nats > -VERIFY.chance_nats and other.nats > VERIFY.rival_share * best.nats
 
 
-def symmetric_rivals(best: Hypothesis[M], weighing: Weighing[M], anywhere: bool) -> Iterator[Hypothesis[M]]:
-    """The best place, moved by what lays the frame on itself: the next row of an orchard, say.
-
-    A search keeps only a few of hundreds of like peaks, and places each roughly, so one may stand out by luck. These
-    start from its exact pose instead. `anywhere` counts those outside the searched area too.
-    """
-    proposal, middle = best.proposal, centre(weighing.size)
-    # No symmetric place leads the search, whose scores the best one's rank holds.
-    rank = replace(best.rank, score=min(best.rank.score, *best.rank.other_scores[:1], math.inf))
-    measured = 0
-    for pose in _symmetric_poses(best, weighing.search, weighing.size):
-        if not anywhere and not proposal.area.holds(apply(pose, middle), proposal.tolerance_m, math.inf):
-            continue
-        rival = weighing.settled(weighing.weigh(best.candidate, rank, rank, best.candidate.measure_at(pose)))
-        if _contradicts(proposal, rival.proposal):
-            yield rival
-        measured += 1
-        if measured == VERIFY.max_symmetric_rivals:
-            return
-
-
-def _symmetric_poses(best: Hypothesis[M], search: Search, size: Size) -> Iterator[Array]:
-    pose, picture = best.proposal.plane_from_frame, best.measured.picture
-    heading_deg = turn_and_scale(jacobian(pose, centre(size)))[0]
-    turns = [0, *(each for each in (1, 2, 3) if _is_searched(heading_deg + 90 * each, search))]
-    frame_from_picture = zoom(*np.divide(size, picture.size))
-    for symmetry in symmetries(picture, turns, VERIFY.least_symmetry):
-        yield pose @ frame_from_picture @ symmetry.moved_from_picture @ np.linalg.inv(frame_from_picture)
+def has_look_alike(best: Hypothesis[M], weighing: Weighing[M], anywhere: bool, clock: Clock) -> bool:
+    """Whether a frame that resembles itself also fits near its best place. `anywhere` counts past the area too."""
+    proposal, picture, size = best.proposal, best.measured.picture, weighing.size
+    shares = self_similarity(picture, _searched_turns(proposal, weighing.search, size))
+    turns = [each for each, share in shares.items() if share > VERIFY.least_self_similarity]
+    if not turns:
+        return False
+    alike = (
+        each
+        for each in look_alikes(picture, proposal, size, turns, clock)
+        if anywhere or proposal.area.holds(apply(each.plane_from_frame, centre(size)), proposal.tolerance_m, math.inf)
+    )
+    # A look-alike does not lead the search, whose scores the best one's rank holds.
+    rank = replace(best.rank, score=min([best.rank.score, *best.rank.other_scores[:1]]))
+    for each in islice(alike, VERIFY.max_look_alikes):
+        if each.share > VERIFY.twin_share:
+            return True
+        if each.share < VERIFY.least_look_alike_share:
+            break
+        measured = best.candidate.measure_at(each.plane_from_frame)
+        rival = weighing.settled(weighing.weigh(best.candidate, rank, rank, measured))
+        if _contradicts(proposal, rival.proposal) and is_repeat(best, rival):
+            return True
+    return False
 
 
-def _is_searched(heading_deg: float, search: Search) -> bool:
-    return search.heading_deg is None or angle_between(heading_deg, search.heading_deg) <= search.heading_error_deg
+def _searched_turns(found: Proposal, search: Search, size: Size) -> list[int]:
+    """The clockwise quarter turns of a pose that the search allows, and always none."""
+    if search.heading_deg is None:
+        return [0, 1, 2, 3]
+    heading_deg = turn_and_scale(jacobian(found.plane_from_frame, centre(size)))[0]
+    off_deg = {turns: angle_between(heading_deg + 90 * turns, search.heading_deg) for turns in (1, 2, 3)}
+    return [0, *(turns for turns, off in off_deg.items() if off <= search.heading_error_deg)]

@@ -19,9 +19,13 @@ class VerifySettings:
     rival_share: float = 0.6  # of the best evidence, which such a rival must stay under
     lead_nats: float = 3.0  # by which the best must lead any other place
     earlier_slack: float = 2.5  # an earlier attempt's fit that failed may be a rough one of the same place
-    least_symmetry: float = 0.12  # the share of a frame's edges that must repeat, for the repeat to be measured
-    max_symmetric_rivals: int = 4  # both ways along both axes of a lattice
     apart_tolerances: float = 1.5  # a rival is another place if its inliers miss the best pose by this many tolerances
+
+    # Look-alikes. A share is a look-alike's correlation of edges over the best place's.
+    least_self_similarity: float = 0.12  # the part of a frame's edges that must repeat for any to be sought
+    max_look_alikes: int = 3
+    least_look_alike_share: float = 0.4  # below it, one is not measured
+    twin_share: float = 0.9  # above it, none need be: the edges cannot tell the two apart
 
     # The mirror test. Streets and rows of houses are symmetric enough to fit mirrored, though never strongly.
     plain_sidelobe: float = 1.2  # ground with a lower one is too irregular for that

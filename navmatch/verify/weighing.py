@@ -56,9 +56,8 @@ class Weighing(Generic[M]):
             else:
                 hopeless = len(weighed) >= 2 and best_margin <= -scrutiny.hopeless_nats
                 worth_it = share >= scrutiny.close_share and not hopeless
-            if not worth_it:
-                break
-            weighed.append(self.settled(self.first_look(candidate, shortlist)))
+            if worth_it:
+                weighed.append(self.settled(self.first_look(candidate, shortlist)))
         return sorted(weighed, key=lambda each: -each.nats)
 
     def first_look(self, candidate: Candidate[M], shortlist: Shortlist[M]) -> Hypothesis[M]:

@@ -4,9 +4,12 @@ import pytest
 
 import navmatch
 from navmatch import Locator, Prior, Reason
-from navmatch.core.geometry import apply, centre
+from navmatch.core.clock import Clock
+from navmatch.core.geometry import apply, centre, jacobian, shift, turn_and_scale
 from navmatch.imagery.pixels import Picture, grey
-from navmatch.matching.symmetry import symmetries
+from navmatch.maps.picture import picture_map
+from navmatch.matching.look_alikes import look_alikes, self_similarity
+from navmatch.matching.search import Area, Proposal
 from navmatch.simulation.repeats import KINDS, make_repeating
 
 BOTH = pytest.mark.parametrize("method", ["sift", "dense"])
@@ -62,18 +65,30 @@ def test_a_place_that_looks_the_same_turned_round_needs_a_heading(raster, scene,
         assert locator.locate(ground[80:280, 80:280], prior=Prior(**place, heading_deg=0))
 
 
-def test_symmetries_are_the_shifts_and_turns_of_a_pattern(scene):
-    tile = grey(scene[200:240, 300:330, :3])
-    found = symmetries(Picture(np.tile(tile, (4, 5))), [0], 0.3)
-    assert {tuple(each.moved_from_picture[:2, 2]) for each in found[:4]} == {(30, 0), (-30, 0), (0, 40), (0, -40)}
-    quarter = grey(scene[200:270, 300:370, :3])
-    pinwheel = np.block([[quarter, np.rot90(quarter, -1)], [np.rot90(quarter), np.rot90(quarter, 2)]])
-    for turns, top_left_goes_to in ((1, (139, 0)), (2, (139, 139))):
-        best = symmetries(Picture(pinwheel), [turns], 0.3)[0].moved_from_picture
-        assert apply(best, np.array([(0, 0), centre((140, 140))])) == pytest.approx(
-            np.array([top_left_goes_to, (69.5, 69.5)]), abs=1.6
-        )
-    assert not symmetries(Picture(grey(scene[200:347, 300:447, :3])), [0, 1, 2, 3], 0.3)
+def pinwheel(quarter):
+    return np.block([[quarter, np.rot90(quarter, -1)], [np.rot90(quarter), np.rot90(quarter, 2)]])
+
+
+def test_self_similarity_tells_shifts_from_turns(scene):
+    turns = [0, 1, 2, 3]
+    tiled = self_similarity(Picture(np.tile(grey(scene[200:240, 300:330, :3]), (4, 5))), turns)
+    assert tiled[0] > 0.7 > 0.35 > max(tiled[1], tiled[2], tiled[3])
+    turning = self_similarity(Picture(pinwheel(grey(scene[200:270, 300:370, :3]))), turns)
+    assert min(turning[1], turning[2], turning[3]) > 0.55 > 0.2 > turning[0]
+
+
+@pytest.mark.parametrize("turns", [0, 1, 2])
+def test_look_alikes_are_the_patterns_other_places(scene, turns):
+    ground = np.tile(pinwheel(grey(scene[200:230, 300:330, :3])), (7, 7))  # repeats every 60 px
+    plane = picture_map(Picture(ground)).planes[0]
+    found = Proposal(Area(plane, plane.sheet_box_m), None, None, 0, plane.plane_from_map @ shift(140, 160), 2.5)
+    likest = look_alikes(Picture(ground[160:260, 140:280]), found, (140, 100), [turns], Clock())[0]
+    middle = centre((140, 100))
+    moved = apply(likest.plane_from_frame, middle) - apply(found.plane_from_frame, middle)
+    assert likest.share > 0.55  # a turn may land between two cells
+    assert turn_and_scale(jacobian(likest.plane_from_frame, middle))[0] % 359.9 == pytest.approx(90 * turns, abs=0.2)
+    assert (moved + 30) % 60 - 30 == pytest.approx([0, 0], abs=1.5)
+    assert turns or np.hypot(*moved) > 58
 
 
 def test_repeating_scenes_follow_their_seed_and_date():

@@ -28,6 +28,7 @@ class DenseSettings:
 
     # The shortlist
     shortlist_length: int = 8
+    peaks_in_area: int = 3  # at least, however many outside a radius score higher
     same_peak_px: float = 16.0  # two cells: peaks this close, at the next level or on another sheet, are one
     same_peak_slack: float = 2.5  # a coarse pose is this much rougher than a measured one
     clear_lead: float = 1.22  # over the peaks behind it; with less, the other groups are swept first

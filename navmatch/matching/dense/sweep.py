@@ -138,7 +138,7 @@ def _peaks(surface: Array, area: Area, tile: Tile, cell_m: float, count: int) ->
     ys, xs = ys[order], xs[order]
     centres_m = (np.column_stack([xs, ys]) + tile.first) * cell_m
     inside = area.holds(centres_m, cell_m, OVERHANG_CELLS * cell_m)
-    for peak in dict.fromkeys([*range(min(count, len(ys))), *np.flatnonzero(inside)[:2].tolist()]):
+    for peak in dict.fromkeys([*range(min(count, len(ys))), *np.flatnonzero(inside)[: DENSE.peaks_in_area].tolist()]):
         yield ys[peak], xs[peak], centres_m[peak], bool(inside[peak])
 
 
@@ -152,7 +152,7 @@ def best_peaks(peaks: list[Peak], size: Size) -> list[Peak]:
                 kept.append(peak)
         elif peak.area is better.area and peak.gsd_m != better.gsd_m:
             better.at_other_levels.append(peak)
-        if len(kept) >= DENSE.shortlist_length and any(each.in_area for each in kept):
+        if len(kept) >= DENSE.shortlist_length and sum(each.in_area for each in kept) >= DENSE.peaks_in_area:
             break
     return kept
 
