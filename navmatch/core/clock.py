@@ -41,7 +41,8 @@ class Clock:
         if self._inside:
             yield
             return
-        self._inside, start_s = True, perf_counter()
+        self._inside = True
+        start_s = perf_counter()
         try:
             yield
         finally:
@@ -51,15 +52,18 @@ class Clock:
     @contextmanager
     def all_for_this_frame(self) -> Iterator[None]:
         """Where a frame stands in as the map, work on that map is not saved for later frames."""
-        inside, self._inside = self._inside, True
+        inside = self._inside
+        self._inside = True
         try:
             yield
         finally:
             self._inside = inside
 
     def timing(self) -> Timing:
-        total_s, fusion_s = perf_counter() - self._start_s - self._spent_s["map"], self._spent_s["fusion"]
-        return Timing(*(round(1000 * s, 2) for s in (total_s, fusion_s, total_s - fusion_s, self._spent_s["map"])))
+        map_s = self._spent_s["map"]
+        fusion_s = self._spent_s["fusion"]
+        total_s = perf_counter() - self._start_s - map_s
+        return Timing(*(round(1000 * s, 2) for s in (total_s, fusion_s, total_s - fusion_s, map_s)))
 
 
 def now_s() -> float:

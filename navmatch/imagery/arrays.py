@@ -14,7 +14,8 @@ MAX_PIXELS = 160_000_000
 SPIKE_MARGIN = 0.5  # of the frame's range; a lone pixel this far outside it is stuck, not bright
 PICTURE_SPAN = 65535 / 3  # 16 bits that span this much are a picture; less are counts, whose range is their own
 GREY_WITHIN = 0.02  # of the frame's deviation, between its planes
-ALIGN, REDRAW = "crop them alike, or use `navmatch align`", "draw the mask on one of the frames"
+ALIGN = "crop them alike, or use `navmatch align`"
+REDRAW = "draw the mask on one of the frames"
 
 
 def check_size(name: str, width: int, height: int) -> None:
@@ -41,7 +42,8 @@ def checked(name: str, image: object, min_side_px: int = 1) -> Array:
 
 
 def check_same_view(first: Array, second: Array, name: str, advice: str = ALIGN) -> None:
-    (height, width), (other_height, other_width) = first.shape[:2], second.shape[:2]
+    height, width = first.shape[:2]
+    other_height, other_width = second.shape[:2]
     if not same_shape((width, height), (other_width, other_height)):
         raise InputError(
             f"{name}: its shape ({other_width} x {other_height} px) differs from the first frame's"
@@ -85,7 +87,8 @@ def clean_grey(image: Array, ignore: Array | None = None) -> Array:
     pixels = grey(image[..., :3] if image.ndim == 3 else image)
     transparent = image[..., 3] <= 0 if image.shape[2:] == (4,) and image[..., 3].any() else None
     for hole in (transparent, ignore):
-        pixels = pixels if hole is None else np.where(hole, np.float32(np.nan), pixels)
+        if hole is not None:
+            pixels = np.where(hole, np.float32(np.nan), pixels)
     return pixels if image.dtype == np.uint8 else despiked(pixels)
 
 

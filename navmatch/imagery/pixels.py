@@ -1,6 +1,7 @@
 """Pixel arithmetic that flight and training share, so that a network sees the same input in both."""
 
-from dataclasses import dataclass
+from collections.abc import Hashable
+from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
@@ -19,6 +20,7 @@ class Picture:
 
     pixels: Array
     valid: Array | None = None
+    derived: dict[Hashable, Array] = field(default_factory=dict, init=False, repr=False)  # what was worked out from it
 
     @classmethod
     def of(cls, pixels: Array) -> "Picture":

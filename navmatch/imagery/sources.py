@@ -45,7 +45,8 @@ class Frame(Source):
 
     def __init__(self, image: Array, ignore: Array | None = None, find_borders: bool = True) -> None:
         super().__init__((image.shape[1], image.shape[0]))
-        self._image, self._ignore = image, ignore
+        self._image = image
+        self._ignore = ignore
         self.in_colour = in_colour(image)
         self._find_borders = find_borders and image.dtype.kind == "u"
         self._bases: dict[int, Array] = {}
@@ -57,17 +58,20 @@ class Frame(Source):
         """Grey with NaN for what is ignored. A large frame is thinned first, so that its size costs nothing."""
         step = 1 << max(0, int(np.log2(min(np.divide(self.size, size)) / OVERSAMPLE)))
         if step not in self._bases:
-            thinned = self.size[0] // step, self.size[1] // step
-            image = (
-                self._image if step == 1 else cv2.resize(self._image, thinned, interpolation=cv2.INTER_NEAREST_EXACT)
-            )
-            ignore = None if self._ignore is None else resize(self._ignore.view(np.uint8) * np.uint8(255), thinned) > 0
-            pixels = clean_grey(image, ignore)
-            border = margins(pixels, 1 if image.dtype == np.uint8 else 0) if self._find_borders else None
-            pixels = pixels if border is None else np.where(border, np.float32(np.nan), pixels)
-            low, high = value_range(pixels, image.dtype)
-            self._bases[step] = (pixels - np.float32(low)) / np.float32(high - low)
+            self._bases[step] = self._thinned(step)
         return self._bases[step]
+
+    def _thinned(self, step: int) -> Array:
+        size = self.size[0] // step, self.size[1] // step
+        image = self._image if step == 1 else cv2.resize(self._image, size, interpolation=cv2.INTER_NEAREST_EXACT)
+        ignore = None if self._ignore is None else resize(self._ignore.view(np.uint8) * np.uint8(255), size) > 0
+        pixels = clean_grey(image, ignore)
+        if self._find_borders:
+            border = margins(pixels, 1 if image.dtype == np.uint8 else 0)
+            if border is not None:
+                pixels = np.where(border, np.float32(np.nan), pixels)
+        low, high = value_range(pixels, image.dtype)
+        return (pixels - np.float32(low)) / np.float32(high - low)
 
 
 class Resized(Source):
@@ -86,7 +90,8 @@ class Warped(Source):
 
     def __init__(self, source: Source, source_from_view: Array, size: Size) -> None:
         super().__init__(size)
-        self._source, self._source_from_view = source, source_from_view
+        self._source = source
+        self._source_from_view = source_from_view
         covered = math.prod(source.size) / scale_at(source_from_view, centre(size)) ** 2 / math.prod(size)
         self.coverage = min(1.0, max(covered, 0.2))
 

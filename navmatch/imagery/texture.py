@@ -7,8 +7,9 @@ from navmatch.core.types import Array
 from navmatch.imagery.pixels import Picture, local_contrast, smooth
 from navmatch.imagery.sources import Source
 
-TEXTURED, FAINT = 0.2, 0.1  # the second is just above noise, and still worth a search
-FINER = 3.5
+TEXTURED = 0.2
+FAINT = 0.1  # just above noise, and still worth a search
+FINER = 3.5  # times the usual size
 MIN_TEXTURED_SHARE = 0.02
 
 

@@ -14,10 +14,10 @@ from navmatch.core.clock import Clock
 from navmatch.core.geometry import apply, centre, jacobian, shift, similarity, turn_and_scale, zoom
 from navmatch.core.types import Array, Size
 from navmatch.imagery.pixels import Picture, warp
-from navmatch.matching.dense.features import Edges, edge_field, pooled
+from navmatch.matching.dense.features import Edges, fine_edges
 from navmatch.matching.search import Proposal
 
-CELL_PX = 2
+CELL_PX = 2  # of the fine edges
 OWN_REACH = 0.6  # of the picture's side; at a longer shift, too little of it overlaps itself
 MAP_REACH = 0.8  # likewise; ground that repeats farther apart than this has few repeats, and the search keeps them
 LEAST_SHIFT_CELLS = 2.5  # within this, a correlation is still the same peak's
@@ -31,7 +31,7 @@ class LookAlike:
 
 def self_similarity(picture: Picture, quarter_turns: Sequence[int]) -> dict[int, float]:
     """For each clockwise turn, the greatest share of the picture's edges that some shift then lays on its own."""
-    cells = _edges(picture)
+    cells = fine_edges(picture)
     total = cv2.norm(cells, cv2.NORM_L2SQR) + 1e-6
     side = cv2.getOptimalDFTSize(round((1 + OWN_REACH) * max(cells.shape[:2])))
     spectrum = _spectrum(cells, side)
@@ -40,9 +40,10 @@ def self_similarity(picture: Picture, quarter_turns: Sequence[int]) -> dict[int,
         other = _spectrum(_turned(cells, turns), side) if turns else spectrum
         product = cv2.idft(cv2.mulSpectrums(spectrum, other, 0, conjB=True), flags=cv2.DFT_SCALE)
         surface = np.fft.fftshift(product[..., 0])
+        is_peak = _is_peak(surface)  # a straight road gives a ridge, which only falls away
         if turns == 0:
-            surface[_near(surface, np.full(2, side // 2))] = 0
-        shares[turns] = float(surface.max() / total)
+            is_peak &= ~_near(surface, np.full(2, side // 2))
+        shares[turns] = float(surface[is_peak].max(initial=0) / total)
     return shares
 
 
@@ -56,13 +57,13 @@ def look_alikes(
     linear = similarity(*turn_and_scale(jacobian(plane_from_picture, middle)))
     plane_from_view = shift(*apply(plane_from_picture, middle)) @ linear @ shift(*-middle)
     view = warp(picture.with_nan(), np.linalg.inv(plane_from_picture) @ plane_from_view, picture.size)
-    ours = _edges(Picture.of(view))
+    ours = fine_edges(Picture.of(view))
 
     margin = round(MAP_REACH * max(ours.shape[:2]))
     around = (ours.shape[1] + 2 * margin) * CELL_PX, (ours.shape[0] + 2 * margin) * CELL_PX
     clock.check(3 * Edges.ms_per_pixel * around[0] * around[1])
     plane_from_cells = plane_from_view @ similarity(0, CELL_PX) @ shift(-margin, -margin)
-    theirs = _edges(found.area.plane.render(plane_from_cells @ similarity(0, 1 / CELL_PX), around, clock))
+    theirs = fine_edges(found.area.plane.render(plane_from_cells @ similarity(0, 1 / CELL_PX), around, clock))
 
     unturned = cv2.matchTemplate(theirs, ours, cv2.TM_CCORR)
     own_peak = _near(unturned, np.full(2, margin))
@@ -78,10 +79,6 @@ def look_alikes(
                 pose = plane_from_cells @ shift(x, y) @ turned_from_ours @ ours_from_frame
                 alike.append(LookAlike(float(surface[y, x]) / own, pose))
     return sorted(alike, key=lambda each: -each.share)
-
-
-def _edges(picture: Picture) -> Array:
-    return pooled(edge_field(picture), picture, CELL_PX)
 
 
 def _turned(cells: Array, quarter_turns: int) -> Array:
@@ -105,8 +102,11 @@ def _near(surface: Array, point: Array) -> Array:
     return np.asarray((xs - point[0]) ** 2 + (ys - point[1]) ** 2 < LEAST_SHIFT_CELLS**2)
 
 
+def _is_peak(surface: Array) -> Array:
+    return np.asarray(surface >= cv2.dilate(surface, np.ones((3, 3), np.uint8)))
+
+
 def _peaks(surface: Array) -> Iterator[tuple[int, int]]:
     """The local maxima that reach a third of the highest."""
-    is_peak = (surface >= cv2.dilate(surface, np.ones((3, 3), np.uint8))) & (surface > max(surface.max(), 0) / 3)
-    ys, xs = np.nonzero(is_peak)
+    ys, xs = np.nonzero(_is_peak(surface) & (surface > max(surface.max(), 0) / 3))
     return zip(xs.tolist(), ys.tolist(), strict=True)

@@ -11,7 +11,7 @@ from navmatch.core.types import Array, Size
 from navmatch.imagery.pixels import Picture
 from navmatch.imagery.sources import Source
 from navmatch.maps.picture import picture_map
-from navmatch.matching.dense.features import edge_field, pooled
+from navmatch.matching.dense.features import fine_edges
 from navmatch.matching.dense.measurements import EDGE_REACH, edge_peak_and_sidelobe
 from navmatch.matching.search import Area, Search
 from navmatch.verify.integrity import Verified
@@ -33,8 +33,8 @@ class Registration:
 
 def in_register(first: Picture, second: Picture) -> bool:
     """Whether the edges of two pictures of one size plainly coincide. False also where either shows none."""
-    ours, theirs = (pooled(edge_field(picture), picture, 2) for picture in (first, second))
-    peak, sidelobe = edge_peak_and_sidelobe(ours, np.pad(theirs, [(EDGE_REACH, EDGE_REACH)] * 2 + [(0, 0)]))
+    theirs = np.pad(fine_edges(second), [(EDGE_REACH, EDGE_REACH)] * 2 + [(0, 0)])
+    peak, sidelobe = edge_peak_and_sidelobe(fine_edges(first), theirs)
     return peak > IN_REGISTER_LEAD * max(sidelobe, 1.5)
 
 

@@ -12,9 +12,10 @@ import numpy as np
 
 from navmatch.core.geometry import apply, centre, shift, similarity
 from navmatch.core.types import Array, Size
-from navmatch.simulation.scene import ROAD, ROOFS, TREE, Rng, make_scene, smooth_noise
+from navmatch.simulation.scene import ROAD, ROOFS, TREE, Rng, make_scene, shadow_px, smooth_noise
 
 SUBPIXEL_BITS = 4
+ANTIALIASED = cv2.LINE_AA, SUBPIXEL_BITS
 SOIL = np.array([150, 128, 96, 130])
 GRASS = np.array([104, 128, 78, 180])
 ASPHALT = np.array([84, 84, 88, 66])
@@ -53,17 +54,14 @@ class _Plot:
     def box(self, middle: Array, size: Array, colour: Array, shadow: float = 0.0) -> None:
         outline = apply(self.image_from_plot, middle + np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) * size / 2)
         if shadow:
-            cv2.fillConvexPoly(self.image, _fixed(outline + shadow * self.sun), (30, 32, 36, 40), *_SMOOTH)
-        cv2.fillConvexPoly(self.image, _fixed(outline), colour.tolist(), *_SMOOTH)
+            cv2.fillConvexPoly(self.image, _fixed(outline + shadow * self.sun), (30, 32, 36, 40), *ANTIALIASED)
+        cv2.fillConvexPoly(self.image, _fixed(outline), colour.tolist(), *ANTIALIASED)
 
     def tree(self, middle: Array, radius: float) -> None:
         middle = apply(self.image_from_plot, middle + self.variation * self.land.normal(0, 0.4, 2))
         size = int(_fixed(np.maximum(self.varied(np.array(radius), 0.1), 0.5)))
         for offset, colour in ((self.sun, 0.5 * TREE), (0, self.varied(TREE, 0.1))):
-            cv2.circle(self.image, _fixed(middle + offset).tolist(), size, colour.tolist(), -1, *_SMOOTH)
-
-
-_SMOOTH = cv2.LINE_AA, SUBPIXEL_BITS
+            cv2.circle(self.image, _fixed(middle + offset).tolist(), size, colour.tolist(), -1, *ANTIALIASED)
 
 
 def _fixed(values: Array) -> Array:
@@ -158,8 +156,7 @@ def make_repeating(
     """
     land = np.random.default_rng([seed, 2])
     season = np.random.default_rng([seed, 3, date])
-    angle = season.uniform(3.6, 5.8)
-    sun = season.uniform(1.5, 3.5) * np.array([math.cos(angle), math.sin(angle)])
+    sun = shadow_px(season)
     image_from_plot = shift(*centre(size)) @ similarity(land.uniform(0, 360))
     plot = _Plot(np.empty((size[1], size[0], 4), np.uint8), image_from_plot, land, season, variation, sun)
     KINDS[kind](plot)

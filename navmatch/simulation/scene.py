@@ -11,19 +11,24 @@ from navmatch.core.types import Array, Size
 from navmatch.io.georeferenced import write_geotiff
 
 Rng = np.random.Generator
-CRS, ORIGIN_M, GSD_M = "EPSG:32632", (465_000, 5_250_000), 0.5
+CRS = "EPSG:32632"
+ORIGIN_M = 465_000, 5_250_000
+GSD_M = 0.5
 CROPS = np.array(
     [(92, 122, 66, 190), (150, 134, 98, 128), (176, 164, 112, 168), (70, 104, 58, 210), (124, 102, 80, 104)]
 )
 ROOFS = np.array(
     [(168, 84, 66, 120), (196, 196, 190, 170), (84, 86, 96, 70), (228, 224, 214, 200), (136, 110, 92, 112)]
 )
-ROAD, WATER, TREE = (168, 166, 160, 120), (44, 72, 88, 18), np.array([46, 78, 44, 176])
+ROAD = 168, 166, 160, 120
+WATER = 44, 72, 88, 18
+TREE = np.array([46, 78, 44, 176])
 
 
 def make_scene(size: Size, seed: int = 0, date: int = 0) -> Array:
     """H x W x 4 bytes. The seed lays out the land; the date changes the crops, the sun and some houses and trees."""
-    land, season = np.random.default_rng([seed, 0]), np.random.default_rng([seed, 1, date])
+    land = np.random.default_rng([seed, 0])
+    season = np.random.default_rng([seed, 1, date])
     area = size[0] * size[1] / 512**2
     image = _fields(size, area, land, season)
     rivers = [_path(size, land, 0.3) for _ in range(round(0.3 * area**0.5 + 0.3))]
@@ -32,13 +37,20 @@ def make_scene(size: Size, seed: int = 0, date: int = 0) -> Array:
     for paths, colour, width in ((rivers, WATER, 15), (roads, ROAD, 5)):
         cv2.polylines(image, [(path * 16).astype(np.int32) for path in paths], False, colour, width, cv2.LINE_AA, 4)
         cv2.polylines(taken, [path.astype(np.int32) for path in paths], False, (1,), width + 5)
-    sun = season.uniform(1.5, 3.5) * np.array([np.cos(angle := season.uniform(3.6, 5.8)), np.sin(angle)])
+    sun = shadow_px(season)
     _trees(image, taken, area, sun, land, season)
     for start, end in (pair for road in roads for pair in pairwise(road)):
         _houses(image, start, end, sun, land, season)
     grain = 1 + 0.045 * smooth_noise(size, 2.5, land) + 0.035 * smooth_noise(size, 9, land)
     grain += 0.03 * smooth_noise(size, 3, season)
     return np.clip(cv2.GaussianBlur(image, (0, 0), 0.6) * grain[..., None], 8, 255).astype(np.uint8)
+
+
+def shadow_px(season: Rng) -> Array:
+    """Where the shadow of a tree or a house falls on one date."""
+    length_px = season.uniform(1.5, 3.5)
+    angle = season.uniform(3.6, 5.8)
+    return length_px * np.array([np.cos(angle), np.sin(angle)])
 
 
 def smooth_noise(size: Size, cell_px: float, rng: Rng) -> Array:
@@ -71,7 +83,8 @@ def _trees(image: Array, taken: Array, area: float, sun: Array, land: Rng, seaso
     size = image.shape[1], image.shape[0]
     woods = smooth_noise(size, 90, land)
     xs, ys = land.integers(size, size=(round(5000 * area), 2)).T
-    radii, shades = land.uniform(2, 5, len(xs)), land.uniform(0.75, 1.35, len(xs))
+    radii = land.uniform(2, 5, len(xs))
+    shades = land.uniform(0.75, 1.35, len(xs))
     grows = (
         ((woods[ys, xs] > 0.85) | (land.random(len(xs)) < 0.06))
         & (taken[ys, xs] == 0)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import chain
 from typing import Any, Generic
 
 from navmatch.core.clock import Clock
@@ -14,7 +13,7 @@ from navmatch.matching.fit import Fit, fit
 from navmatch.matching.matcher import M, Matcher
 from navmatch.matching.search import Proposal, Search
 from navmatch.verify.evidence import Evidence
-from navmatch.verify.rivals import has_look_alike, is_elsewhere, is_repeat
+from navmatch.verify.rivals import has_look_alike, has_rival
 from navmatch.verify.settings import VERIFY
 from navmatch.verify.shape import is_plausible, is_supported
 from navmatch.verify.weighing import Hypothesis, Weighing
@@ -22,7 +21,6 @@ from navmatch.verify.weighing import Hypothesis, Weighing
 NOT_ON_MAP = NoFix(Reason.NOT_ON_MAP, "No place on the searched part of the map fits the frame well enough.")
 NO_TEXTURE = NoFix(Reason.NO_TEXTURE, "The frame shows too little texture: water, cloud, darkness or a covered lens.")
 REPEATED = NoFix(Reason.AMBIGUOUS, "More than one place on the map fits the frame; a position prior can decide.")
-AMBIGUOUS = NoFix(Reason.AMBIGUOUS, "Two places on the map fit about equally well; a position prior can decide.")
 NARROW = NoFix(Reason.AMBIGUOUS, "Too small or narrow a part of the frame fits the map to place its centre.")
 MIRRORED = NoFix(Reason.IMPLAUSIBLE, "The frame fits the map better when it is flipped; is the camera mirrored?")
 IMPLAUSIBLE = NoFix(
@@ -53,42 +51,25 @@ class Verifier(Generic[M]):
         `near_misses` holds the places that earlier attempts for the same frame found more than chance, and gains ours.
         """
         weighing = Weighing(self.evidence, search, source.size)
+        extra_nats = VERIFY.wider_search_nats if past_priors else 0.0
         for shortlist in self.matcher.shortlists(source, search, clock):
             best, *others = weighing.hypotheses(shortlist)
-            margin_nats = best.margin_nats - (VERIFY.wider_search_nats if past_priors else 0.0)
-            verdict: Verified | NoFix = NOT_ON_MAP
-            if margin_nats > 0:
+            verdict: Verified | NoFix
+            if best.margin_nats <= extra_nats:
+                verdict = NOT_ON_MAP
+            elif has_rival(best, others, near_misses, source.size):
+                verdict = REPEATED
+            else:
                 best = weighing.sharpened(best)
-                refusal = self._rivalry(best, others, near_misses, weighing, past_priors, clock)
-                verdict = _fitted(best.proposal, margin_nats, source.size) if refusal is None else refusal
-                if verdict and self._might_be_mirrored(best) and self._fits_flipped(best, source, search, clock):
-                    verdict = MIRRORED
+                verdict = _fitted(best.proposal, best.margin_nats - extra_nats, source.size)
+            # Where one prior is being doubted, another does not get to rule look-alikes out.
+            if verdict and has_look_alike(best, weighing, anywhere=past_priors, clock=clock):
+                verdict = REPEATED
+            if verdict and self._might_be_mirrored(best) and self._fits_flipped(best, source, search, clock):
+                verdict = MIRRORED
             if not verdict:
                 near_misses += [each for each in (best, *others) if each.margin_nats > -VERIFY.chance_nats]
             yield verdict
-
-    def _rivalry(
-        self,
-        best: Hypothesis[M],
-        others: list[Hypothesis[M]],
-        near_misses: list[Hypothesis[Any]],
-        weighing: Weighing[M],
-        past_priors: bool,
-        clock: Clock,
-    ) -> NoFix | None:
-        size = weighing.size
-        others = [each for each in others if is_elsewhere(best.proposal, each.proposal, size)]
-        earlier = (
-            each for each in near_misses if is_elsewhere(best.proposal, each.proposal, size, VERIFY.earlier_slack)
-        )
-        if any(is_repeat(best, rival) for rival in chain(others, earlier)):
-            return REPEATED
-        # Where one prior is being doubted, another does not get to rule rivals out.
-        if has_look_alike(best, weighing, anywhere=past_priors, clock=clock):
-            return REPEATED
-        if any(best.nats - each.nats < VERIFY.lead_nats for each in others):
-            return AMBIGUOUS
-        return None
 
     def _might_be_mirrored(self, best: Hypothesis[M]) -> bool:
         regularity = self.evidence.sidelobe(best.measured.measurements) - VERIFY.plain_sidelobe

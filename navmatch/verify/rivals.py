@@ -1,6 +1,7 @@
 """Whether a place that has passed is the only one that fits."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -18,7 +19,16 @@ from navmatch.verify.settings import VERIFY
 from navmatch.verify.weighing import Hypothesis, Weighing
 
 
-def is_elsewhere(best: Proposal, other: Proposal, size: Size, slack: float = 1.0) -> bool:
+def has_rival(
+    best: Hypothesis[M], others: Sequence[Hypothesis[M]], near_misses: Sequence[Hypothesis[Any]], size: Size
+) -> bool:
+    """`others` are of the same shortlist, and `near_misses` of earlier attempts."""
+    rivals = [each for each in others if _is_elsewhere(best.proposal, each.proposal, size, slack=1.0)]
+    rivals += [each for each in near_misses if _is_elsewhere(best.proposal, each.proposal, size, VERIFY.earlier_slack)]
+    return any(_is_repeat(best, rival) for rival in rivals)
+
+
+def _is_elsewhere(best: Proposal, other: Proposal, size: Size, slack: float) -> bool:
     if same_pose(best.area, best.plane_from_frame, other.area, other.plane_from_frame, size, slack):
         return False
     return _contradicts(best, other)
@@ -34,9 +44,9 @@ def _contradicts(best: Proposal, other: Proposal) -> bool:
     return bool(np.median(errors) > VERIFY.apart_tolerances * best.tolerance_m)
 
 
-def is_repeat(best: Hypothesis[Any], other: Hypothesis[Any]) -> bool:
-    """Whether another place would pass by itself; or is more than chance, and not far behind."""
-    if other.margin_alone_nats > 0:
+def _is_repeat(best: Hypothesis[Any], other: Hypothesis[Any]) -> bool:
+    """Whether another place would pass by itself, is about as good, or is more than chance and not far behind."""
+    if other.margin_alone_nats > 0 or best.nats - other.nats < VERIFY.lead_nats:
         return True
     return other.margin_nats > -VERIFY.chance_nats and other.nats > VERIFY.rival_share * best.nats
 
@@ -45,7 +55,8 @@ def has_look_alike(best: Hypothesis[M], weighing: Weighing[M], anywhere: bool, c
     """Whether a frame that resembles itself also fits near its best place. `anywhere` counts past the area too."""
     proposal, picture, size = best.proposal, best.measured.picture, weighing.size
     shares = self_similarity(picture, _searched_turns(proposal, weighing.search, size))
-    turns = [each for each, share in shares.items() if share > VERIFY.least_self_similarity]
+    least = VERIFY.noisy_self_similarity if best.margin_nats < VERIFY.weak_nats else VERIFY.least_self_similarity
+    turns = [each for each, share in shares.items() if share > least]
     if not turns:
         return False
     alike = (
@@ -62,7 +73,7 @@ def has_look_alike(best: Hypothesis[M], weighing: Weighing[M], anywhere: bool, c
             break
         measured = best.candidate.measure_at(each.plane_from_frame)
         rival = weighing.settled(weighing.weigh(best.candidate, rank, rank, measured))
-        if _contradicts(proposal, rival.proposal) and is_repeat(best, rival):
+        if _contradicts(proposal, rival.proposal) and _is_repeat(best, rival):
             return True
     return False
 

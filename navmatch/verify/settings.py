@@ -22,7 +22,9 @@ class VerifySettings:
     apart_tolerances: float = 1.5  # a rival is another place if its inliers miss the best pose by this many tolerances
 
     # Look-alikes. A share is a look-alike's correlation of edges over the best place's.
-    least_self_similarity: float = 0.12  # the part of a frame's edges that must repeat for any to be sought
+    least_self_similarity: float = 0.17  # the part of a frame's edges that must repeat for any to be sought
+    noisy_self_similarity: float = 0.1  # the same for a weak fit, since noise hides how much the ground repeats
+    weak_nats: float = 8.0  # the margin below which a fit is weak
     max_look_alikes: int = 3
     least_look_alike_share: float = 0.4  # below it, one is not measured
     twin_share: float = 0.9  # above it, none need be: the edges cannot tell the two apart

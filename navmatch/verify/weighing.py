@@ -52,7 +52,10 @@ class Weighing(Generic[M]):
             best_margin = max(each.margin_nats for each in weighed)
             share = candidate.score / leader.score
             if best_margin > 0:
-                worth_it = share >= scrutiny.rival_share or self.evidence.could_pass(_rank_alone(candidate, shortlist))
+                # Were the leader not on the map, the search would measure the runner-up and those close to it.
+                heads_the_rest = candidate.score >= scrutiny.close_share * followers[0].score
+                could_pass = heads_the_rest and self.evidence.could_pass(rank_alone(candidate, shortlist))
+                worth_it = could_pass or share >= scrutiny.rival_share
             else:
                 hopeless = len(weighed) >= 2 and best_margin <= -scrutiny.hopeless_nats
                 worth_it = share >= scrutiny.close_share and not hopeless
@@ -63,14 +66,14 @@ class Weighing(Generic[M]):
     def first_look(self, candidate: Candidate[M], shortlist: Shortlist[M]) -> Hypothesis[M]:
         others = [other.score for other in shortlist.candidates if other is not candidate]
         rank = Rank(candidate.score, others, shortlist.surfaces)
-        return self.weigh(candidate, rank, _rank_alone(candidate, shortlist), candidate.measure())
+        return self.weigh(candidate, rank, rank_alone(candidate, shortlist), candidate.measure())
 
-    def weigh(self, candidate: Candidate[M], rank: Rank, rank_alone: Rank, measured: Measured[M]) -> Hypothesis[M]:
+    def weigh(self, candidate: Candidate[M], rank: Rank, alone: Rank, measured: Measured[M]) -> Hypothesis[M]:
         proposal = measured.proposal
         log_poses = self.search.log_poses(proposal.area, proposal.plane_from_frame, self.size, measured.tolerance_share)
         threshold_nats = max(log_poses, self.evidence.min_log_poses) + VERIFY.required_nats
         nats = self.evidence.nats(measured.measurements, rank)
-        outranked_nats = max(0.0, self.evidence.nats(measured.measurements, rank_alone) - nats)
+        outranked_nats = max(0.0, self.evidence.nats(measured.measurements, alone) - nats)
         return Hypothesis(candidate, rank, measured, nats, outranked_nats, threshold_nats, looked_twice=False)
 
     def settled(self, first: Hypothesis[M]) -> Hypothesis[M]:
@@ -96,7 +99,7 @@ class Weighing(Generic[M]):
         return replace(passed, measured=sharper, looked_twice=True)
 
 
-def _rank_alone(candidate: Candidate[M], shortlist: Shortlist[M]) -> Rank:
+def rank_alone(candidate: Candidate[M], shortlist: Shortlist[M]) -> Rank:
     """As if the candidates ahead of it in the area were not on the map."""
     others = [each for each in shortlist.candidates if each is not candidate]
     scores = [each.score for each in others if each.score <= candidate.score or not each.in_area]

@@ -6,6 +6,7 @@ import pytest
 from rasterio.transform import from_origin
 
 import navmatch
+from navmatch.cli import train
 from navmatch.models.runtime import SHIPPED
 from navmatch.simulation.scene import make_scene
 from navmatch.training.calibration import examples
@@ -113,3 +114,11 @@ def test_calibrate_names_bad_input(run, model, tmp_path):
         "dense-features"
     )
     run("calibrate", tmp_path, "--features", model, "-o", model).refused("also an input")
+
+
+def test_training_a_dense_model_ends_with_its_calibration(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(train, "trained", lambda *arguments: None)
+    monkeypatch.setattr(train, "save_model", lambda run, output: {})
+    monkeypatch.setattr(train, "calibrate_model", lambda folder, model, seed: {"calibrated": [model.name, seed]})
+    (summary,) = run("train", tmp_path, "-o", tmp_path / "new.onnx", "--model", "dense", "--seed", 3).json
+    assert summary["calibrated"] == ["new.onnx", 3]

@@ -107,6 +107,13 @@ def pooled(field: Array, picture: Picture, stride: int) -> Array:
     return _masked(np.clip(cells - smooth(cells, max(2.0, 10 / stride)), -1, 1), picture, stride)
 
 
+def fine_edges(picture: Picture, field: Array | None = None) -> Array:
+    """Edges in cells of two pixels, worked out once for a picture. `field` is its edge field, if that is at hand."""
+    if fine_edges not in picture.derived:
+        picture.derived[fine_edges] = pooled(edge_field(picture) if field is None else field, picture, 2)
+    return picture.derived[fine_edges]
+
+
 def _output(network: Network, picture: Picture, stride: int) -> Array:
     rows, columns = (-(-side // stride) for side in picture.pixels.shape)
     planes = network(contrast_planes(picture.pixels, picture.valid))[0]

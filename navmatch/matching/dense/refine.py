@@ -9,7 +9,7 @@ from navmatch.core.clock import Clock
 from navmatch.core.geometry import apply, centre, scale_at, shift, similarity, zoom
 from navmatch.core.types import Array, Size
 from navmatch.imagery.pixels import Picture
-from navmatch.matching.dense.features import FINE_PX, Learned, edge_field, pooled
+from navmatch.matching.dense.features import FINE_PX, Learned, edge_field, fine_edges, pooled
 from navmatch.matching.dense.measurements import EDGE_REACH, Correlations, block_peak, consensus, edge_peak_and_sidelobe
 from navmatch.matching.dense.settings import DENSE
 from navmatch.matching.fit import Equations
@@ -21,6 +21,8 @@ REACH = 4  # cells that a patch may move each way
 SIDE = 2 * REACH + 1
 BLOCK = 3  # cells a side; a patch is 2 x 2 blocks, and patches overlap by half
 SHIFTS = np.mgrid[-REACH : REACH + 1, -REACH : REACH + 1][::-1].reshape(2, -1).T.astype(np.float32)
+STEPS = np.arange(-REACH, REACH + 1.0)
+MOMENTS = np.array([np.ones(SIDE), STEPS])
 PATCH_CELLS = (2 * BLOCK) ** 2
 MS_PER_PIXEL = 2e-4
 
@@ -34,7 +36,7 @@ class Refiner:
         self.picture = picture
         self._frame_from_picture = zoom(*np.divide(frame_size, picture.size))
         cells, field = self._describe(picture)
-        self._edges = pooled(field, picture, 2)
+        self._edges = fine_edges(picture, field)
         rows, columns = (max(2, -(-side // BLOCK)) for side in cells.shape[:2])
         self._cells = np.pad(cells, ((0, rows * BLOCK - len(cells)), (0, columns * BLOCK - cells.shape[1]), (0, 0)))
         self._blocks_px = (np.mgrid[:rows, :columns][::-1].reshape(2, -1).T * BLOCK + (BLOCK - 1) / 2) * FINE_PX
@@ -44,6 +46,7 @@ class Refiner:
         moments = _patches(_blocks(np.dstack([cell_px * self._power[..., None], self._power]))).reshape(-1, 3)
         self._used = moments[:, 2] > DENSE.min_patch_power * PATCH_CELLS
         self._patches_px = moments[self._used, :2] / moments[self._used, 2:]
+        self._equations = Equations(self._patches_px, self._patches_px, np.eye(3), picture.size)
 
     def refine(self, area: Area, plane_from_frame: Array, clock: Clock) -> tuple[Proposal, Correlations]:
         plane_from_picture = plane_from_frame @ self._frame_from_picture
@@ -61,7 +64,7 @@ class Refiner:
         power = np.einsum("yxc,yxc->yx", ground, ground)[REACH:-REACH, REACH:-REACH]
         moves = (apply(warp, self._blocks_px) - self._blocks_px) / FINE_PX
         noise = math.sqrt((self._power * (power + DENSE.min_patch_power)).sum() / CHANNELS)
-        edges = self._laid_over(pooled(field, view, 2), shift(margin_px, margin_px) @ warp)
+        edges = self._laid_over(fine_edges(view, field), shift(margin_px, margin_px) @ warp)
         errors_px = np.hypot(*(peaks - expected)[found].T) * FINE_PX
         correlations = Correlations(
             block_peak(blocks.reshape(-1, SIDE, SIDE), moves, noise),
@@ -105,18 +108,19 @@ class Refiner:
     def _follow(self, patches: Array) -> Array:
         """The warp that the patches agree on: each votes for the shifts that it likes near the last warp's."""
         likelihood = np.exp(DENSE.vote_sharpness * (patches - patches.max(axis=1, keepdims=True, initial=-1)))
-        likelihood = (likelihood / likelihood.mean(axis=1, keepdims=True)).reshape(-1, SIDE, SIDE)
-        steps = np.arange(-REACH, REACH + 1)
+        likelihood = (likelihood / likelihood.mean(axis=1, keepdims=True)).reshape(-1, SIDE, SIDE).astype(float)
         warp = np.eye(3)
         expected = np.zeros((len(patches), 2))
         for window in DENSE.vote_windows_cells:
-            near = np.exp(-0.5 * ((steps - expected[:, :, None]) / window) ** 2)
+            near = np.exp(-0.5 * ((STEPS - expected[:, :, None]) / window) ** 2)
             near /= near.sum(axis=2, keepdims=True) + 1e-9
-            votes = (likelihood * near[:, 1, :, None] * near[:, 0, None, :]).reshape(-1, SIDE**2)
-            support = votes.sum(axis=1)
-            targets = self._patches_px + votes @ SHIFTS / (support[:, None] + 1e-12) * FINE_PX
-            equations = Equations(self._patches_px, targets, np.eye(3), self.picture.size)
-            warp = equations.solve(support / (support + 2), 3 * window * FINE_PX)
+            # Along each axis, the sum of the votes and their first moment: 2 x 2 for each patch.
+            across, down = (near[:, axis, None] * MOMENTS for axis in (0, 1))
+            sums = down @ likelihood @ across.transpose(0, 2, 1)
+            support = sums[:, 0, 0]
+            targets = self._patches_px + sums[:, [0, 1], [1, 0]] / (support[:, None] + 1e-12) * FINE_PX
+            self._equations.aim_at(targets)
+            warp = self._equations.solve(support / (support + 2), 3 * window * FINE_PX)
             expected = (apply(warp, self._patches_px) - self._patches_px) / FINE_PX
         return warp
 

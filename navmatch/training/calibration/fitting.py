@@ -18,15 +18,19 @@ TAIL_SHARE = 0.04
 MIN_TAIL = 20
 RIDGE = 0.3  # holds the weights finite where a few places separate perfectly
 DECIMALS = 2
+# The terms go together so closely that a free fit may turn one round, and it would then fail on other imagery.
+SPEAK_FOR = "block_peak", "consensus", "edge_peak", "edge_peak_over_sidelobe", "lead_over_next", "lead_over_rest"
+BOUNDS = dict.fromkeys(SPEAK_FOR, (0, np.inf)) | {"edge_sidelobe": (-np.inf, 0)}
 
 
 @dataclass(frozen=True)
 class Sample:
-    """The first look at the leading candidate of one search."""
+    """The first look at one candidate."""
 
     terms: dict[str, float]
     threshold_nats: float
     is_true: bool
+    is_rival: bool = False  # the runner-up to a true place: the likeliest to deceive, but it may be a real twin
 
 
 def fit_weights(samples: Sequence[Sample]) -> dict[str, float]:
@@ -34,9 +38,10 @@ def fit_weights(samples: Sequence[Sample]) -> dict[str, float]:
     terms = np.array([[sample.terms[name] for name in TERMS] for sample in samples])
     thresholds = np.array([sample.threshold_nats for sample in samples])
     is_true = np.array([sample.is_true for sample in samples])
+    surely_false = np.array([not sample.is_true and not sample.is_rival for sample in samples])
     weights = np.round(_regression(terms, thresholds, is_true), DECIMALS)
     margins = terms @ weights - thresholds
-    weights[TERMS.index("constant")] -= tail_quantile(margins[~is_true], FALSE_RATE)
+    weights[TERMS.index("constant")] -= tail_quantile(margins[surely_false], FALSE_RATE)
     return {name: round(float(weight), DECIMALS) for name, weight in zip(TERMS, weights, strict=True)}
 
 
@@ -50,7 +55,9 @@ def _regression(terms: Array, thresholds: Array, is_true: Array) -> Array:
         loss = np.logaddexp(0, np.where(is_true, -odds, odds)).sum() + penalty @ weights**2 / 2
         return float(loss), terms.T @ (expit(odds) - is_true) + penalty * weights
 
-    return np.asarray(minimize(loss_and_gradient, np.zeros(terms.shape[1]), jac=True).x)
+    bounds = [BOUNDS.get(name, (-np.inf, np.inf)) for name in TERMS]
+    settled = {"ftol": 1e-14, "gtol": 1e-6}
+    return np.asarray(minimize(loss_and_gradient, np.zeros(len(TERMS)), jac=True, bounds=bounds, options=settled).x)
 
 
 def tail_quantile(values: Array, rate: float) -> float:

@@ -21,7 +21,7 @@ from navmatch.training.calibration.fitting import FALSE_RATE, Sample, fit_weight
 from navmatch.verify.calibration import TERMS, Calibration
 from navmatch.verify.evidence import DenseEvidence
 from navmatch.verify.integrity import Verified, Verifier
-from navmatch.verify.weighing import Weighing
+from navmatch.verify.weighing import Weighing, rank_alone
 
 THREADS = 1  # the pictures are too small for more to help
 SEARCHES_PER_PLACE = 15
@@ -70,11 +70,16 @@ def _samples(features: Learned, drawn: Iterable[Example]) -> Iterator[Sample]:
         matcher, evidence = _parts(example, features, unweighted)
         weighing = Weighing(evidence, example.search, example.frame.size)
         for shortlist in matcher.shortlists(example.frame, example.search, Clock()):
-            leader = next(candidate for candidate in shortlist.candidates if candidate.in_area)
+            leader, *followers = (candidate for candidate in shortlist.candidates if candidate.in_area)
             look = weighing.first_look(leader, shortlist)
             is_true = example.miss(look.proposal.plane_from_frame) < RIGHT_WITHIN
             if is_true or example.true_centre_m is None:
                 yield Sample(evidence.terms(look.measured.measurements, look.rank), look.threshold_nats, is_true)
+            if is_true and followers:
+                rival = weighing.first_look(followers[0], shortlist)
+                if example.miss(rival.proposal.plane_from_frame) > WRONG_BEYOND:
+                    terms = evidence.terms(rival.measured.measurements, rank_alone(followers[0], shortlist))
+                    yield Sample(terms, rival.threshold_nats, is_true=False, is_rival=True)
 
 
 def _outcomes(features: Learned, calibration: Calibration, drawn: Iterable[Example]) -> dict[str, int]:
