@@ -11,7 +11,7 @@ from navmatch.core.clock import Clock
 from navmatch.core.types import Array
 from navmatch.imagery.pixels import Picture
 from navmatch.imagery.sources import Source
-from navmatch.matching.search import Proposal, Search
+from navmatch.matching.search import Area, Proposal, Search
 
 M = TypeVar("M")
 
@@ -37,6 +37,17 @@ class Candidate(Protocol[M]):
     @property
     def in_area(self) -> bool:
         """False where it lies outside the searched area, and serves only for comparison."""
+
+    @property
+    def area(self) -> Area: ...
+
+    @property
+    def centre_m(self) -> Array:
+        """Roughly where it puts the frame's centre on the area's plane."""
+
+    @property
+    def gsd_m(self) -> float:
+        """Roughly what a pixel of the frame covers there."""
 
     def measure(self) -> Measured[M]: ...
 

@@ -15,6 +15,7 @@ from navmatch.matching.fit import errors_m
 from navmatch.matching.look_alikes import look_alikes, self_similarity
 from navmatch.matching.matcher import M
 from navmatch.matching.search import Proposal, Search, same_pose
+from navmatch.verify.evidence import Rank
 from navmatch.verify.settings import VERIFY
 from navmatch.verify.weighing import Hypothesis, Weighing
 
@@ -64,8 +65,7 @@ def has_look_alike(best: Hypothesis[M], weighing: Weighing[M], anywhere: bool, c
         for each in look_alikes(picture, proposal, size, turns, clock)
         if anywhere or proposal.area.holds(apply(each.plane_from_frame, centre(size)), proposal.tolerance_m, math.inf)
     )
-    # A look-alike does not lead the search, whose scores the best one's rank holds.
-    rank = replace(best.rank, score=min([best.rank.score, *best.rank.other_scores[:1]]))
+    rank = _as_runner_up(best.rank)
     for each in islice(alike, VERIFY.max_look_alikes):
         if each.share > VERIFY.twin_share:
             return True
@@ -76,6 +76,13 @@ def has_look_alike(best: Hypothesis[M], weighing: Weighing[M], anywhere: bool, c
         if _contradicts(proposal, rival.proposal) and _is_repeat(best, rival):
             return True
     return False
+
+
+def _as_runner_up(rank: Rank) -> Rank:
+    """The search may have lost a look-alike, which is then taken to have scored as well as the best's nearest rival."""
+    if not rank.other_scores or rank.other_scores[0] > rank.score:
+        return rank
+    return replace(rank, score=rank.other_scores[0], other_scores=[rank.score, *rank.other_scores[1:]])
 
 
 def _searched_turns(found: Proposal, search: Search, size: Size) -> list[int]:

@@ -1,5 +1,6 @@
 """Which candidates of a shortlist to measure, and what each comes to against the threshold."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Generic
 
@@ -18,7 +19,7 @@ class Hypothesis(Generic[M]):
     rank: Rank
     measured: Measured[M]
     nats: float
-    outranked_nats: float  # what it would gain if the candidates ahead of it were not on the map
+    outranked_nats: float  # what it would gain if the leader's ground were not on the map
     threshold_nats: float
     looked_twice: bool
 
@@ -48,14 +49,14 @@ class Weighing(Generic[M]):
         scrutiny = self.evidence.scrutiny
         leader, *followers = [candidate for candidate in shortlist.candidates if candidate.in_area]
         weighed = [self.settled(self.first_look(leader, shortlist))]
-        for candidate in followers[: scrutiny.max_measured - 1]:
+        for candidate in followers:
+            if len(weighed) == scrutiny.max_measured:
+                break
             best_margin = max(each.margin_nats for each in weighed)
             share = candidate.score / leader.score
             if best_margin > 0:
-                # Were the leader not on the map, the search would measure the runner-up and those close to it.
-                heads_the_rest = candidate.score >= scrutiny.close_share * followers[0].score
-                could_pass = heads_the_rest and self.evidence.could_pass(rank_alone(candidate, shortlist))
-                worth_it = could_pass or share >= scrutiny.rival_share
+                alone = self._rank_alone(candidate, shortlist)
+                worth_it = share >= scrutiny.rival_share or self.evidence.could_pass(alone)
             else:
                 hopeless = len(weighed) >= 2 and best_margin <= -scrutiny.hopeless_nats
                 worth_it = share >= scrutiny.close_share and not hopeless
@@ -66,7 +67,7 @@ class Weighing(Generic[M]):
     def first_look(self, candidate: Candidate[M], shortlist: Shortlist[M]) -> Hypothesis[M]:
         others = [other.score for other in shortlist.candidates if other is not candidate]
         rank = Rank(candidate.score, others, shortlist.surfaces)
-        return self.weigh(candidate, rank, rank_alone(candidate, shortlist), candidate.measure())
+        return self.weigh(candidate, rank, self._rank_alone(candidate, shortlist), candidate.measure())
 
     def weigh(self, candidate: Candidate[M], rank: Rank, alone: Rank, measured: Measured[M]) -> Hypothesis[M]:
         proposal = measured.proposal
@@ -98,9 +99,16 @@ class Weighing(Generic[M]):
             return passed
         return replace(passed, measured=sharper, looked_twice=True)
 
+    def _rank_alone(self, candidate: Candidate[M], shortlist: Shortlist[M]) -> Rank:
+        """As if the leader's ground were not on the map. That cannot be for a candidate that stands on part of it."""
+        leader = next(each for each in shortlist.candidates if each.in_area)
+        others = [each for each in shortlist.candidates if each is not candidate]
+        if not self._overlap(candidate, leader):
+            others = [each for each in others if not self._overlap(each, leader)]
+        return Rank(candidate.score, [each.score for each in others], shortlist.surfaces)
 
-def rank_alone(candidate: Candidate[M], shortlist: Shortlist[M]) -> Rank:
-    """As if the candidates ahead of it in the area were not on the map."""
-    others = [each for each in shortlist.candidates if each is not candidate]
-    scores = [each.score for each in others if each.score <= candidate.score or not each.in_area]
-    return Rank(candidate.score, scores, shortlist.surfaces)
+    def _overlap(self, candidate: Candidate[M], leader: Candidate[M]) -> bool:
+        if candidate is leader:
+            return True
+        centre_m = leader.area.plane.from_other(candidate.area.plane, candidate.centre_m)
+        return math.dist(centre_m, leader.centre_m) < leader.gsd_m * min(self.size)

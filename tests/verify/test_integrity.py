@@ -36,6 +36,12 @@ class Place:
     points: np.ndarray = field(default_factory=lambda: grid(SIZE, 6))
     closer_nats: float | None = None
     in_area: bool = True
+    area = AREA
+    gsd_m = 1.0
+
+    @property
+    def centre_m(self):
+        return np.array([self.x + 60, 250])
 
     def measured(self, nats):
         pose = shift(self.x, 200) @ self.bend
@@ -114,6 +120,16 @@ def test_a_second_place_that_passes_is_ambiguous_however_clear_the_first():
     assert result is integrity.REPEATED
     assert result.reason == Reason.AMBIGUOUS
     assert verdict(Place(300), Place(THRESHOLD - 0.5, x=400, score=3))
+
+
+def test_a_rival_is_weighed_as_if_it_led_unless_it_stands_on_the_leaders_ground():
+    class WithLead(AsMeasured):
+        def nats(self, measurements, rank):
+            return measurements + (5 if all(rank.score > score for score in rank.other_scores) else 0)
+
+    for x, passes in ((400, False), (140, True)):
+        verifier = Verifier(Scripted((Place(300), Place(THRESHOLD - 4, x=x, score=3)), {}), WithLead())
+        assert bool(next(verifier.verdicts(FRAME, SEARCH, Clock(), False, []))) == passes
 
 
 def test_a_rival_that_nearly_passes_stops_a_weak_best():

@@ -98,6 +98,18 @@ class DenseCandidate:
     def in_area(self) -> bool:
         return self.peak.in_area
 
+    @property
+    def area(self) -> Area:
+        return self.peak.area
+
+    @property
+    def centre_m(self) -> Array:
+        return self.peak.centre_m
+
+    @property
+    def gsd_m(self) -> float:
+        return self.peak.gsd_m * self.factor
+
     def measure(self) -> Measured[Correlations]:
         return self._measure(self.peak.best_guess, zoom=1.0)
 

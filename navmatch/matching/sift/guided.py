@@ -43,6 +43,9 @@ class SiftCandidate:
 
     def __init__(self, votes: int, view: View, rough: Proposal, product: Product, clock: Clock) -> None:
         self.score = float(votes)
+        self.area = view.area
+        self.centre_m = apply(rough.plane_from_frame, centre(view.frame_size))
+        self.gsd_m = turn_and_scale(rough.plane_from_frame)[1]
         self._view = view
         self._rough = rough
         self._product = product

@@ -5,6 +5,7 @@ Every draw follows from one fixed seed, so a second run on the same imagery writ
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,7 @@ from navmatch.training.calibration.fitting import FALSE_RATE, Sample, fit_weight
 from navmatch.verify.calibration import TERMS, Calibration
 from navmatch.verify.evidence import DenseEvidence
 from navmatch.verify.integrity import Verified, Verifier
-from navmatch.verify.weighing import Weighing, rank_alone
+from navmatch.verify.weighing import Weighing
 
 THREADS = 1  # the pictures are too small for more to help
 SEARCHES_PER_PLACE = 15
@@ -78,7 +79,9 @@ def _samples(features: Learned, drawn: Iterable[Example]) -> Iterator[Sample]:
             if is_true and followers:
                 rival = weighing.first_look(followers[0], shortlist)
                 if example.miss(rival.proposal.plane_from_frame) > WRONG_BEYOND:
-                    terms = evidence.terms(rival.measured.measurements, rank_alone(followers[0], shortlist))
+                    # As if it led the search, which it would if the true place had changed.
+                    scores = [each.score for each in shortlist.candidates if each not in (leader, followers[0])]
+                    terms = evidence.terms(rival.measured.measurements, replace(rival.rank, other_scores=scores))
                     yield Sample(terms, rival.threshold_nats, is_true=False, is_rival=True)
 
 
