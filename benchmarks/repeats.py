@@ -63,12 +63,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--frames", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--features", help="a dense model other than the shipped one")
     arguments = parser.parse_args()
     counts = {pair: Counter() for pair in itertools.product(METHODS, PRIORS)}
     with tempfile.TemporaryDirectory() as folder:
         chosen = itertools.islice(trials(arguments.seed, Path(folder)), arguments.frames)
         for name, reference, method, frame, prior, truth in chosen:
-            result = navmatch.Locator(reference, method, threads=1).locate(frame, prior=prior)
+            locator = navmatch.Locator(reference, method, threads=1, features=arguments.features)
+            result = locator.locate(frame, prior=prior)
             if not result:
                 counts[name[2:]][str(result.reason)] += 1
                 continue

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
+import numpy as np
+
 from navmatch.matching.dense.measurements import Correlations
 from navmatch.matching.sift.measurements import PairCounts
 from navmatch.verify.calibration import Calibration
-from navmatch.verify.settings import DENSE_SCRUTINY, SIFT_SCRUTINY, Scrutiny
+from navmatch.verify.settings import DENSE_SCRUTINY, SIFT_SCRUTINY, VERIFY, Scrutiny
 
 M_contra = TypeVar("M_contra", contravariant=True)
 
@@ -34,8 +36,8 @@ class Evidence(Protocol[M_contra]):
 
     def nats(self, measurements: M_contra, rank: Rank) -> float: ...
 
-    def could_pass(self, rank: Rank) -> bool:
-        """False only where a candidate so ranked hardly ever passes, and need not be measured as a rival."""
+    def could_pass(self, rank: Rank, best_score: float, best_margin_nats: float) -> bool:
+        """False only where a candidate so ranked hardly ever passes, and need not be measured as the best's rival."""
 
     def sidelobe(self, measurements: M_contra) -> float:
         """How well the frame fits at wrong shifts too: 1 for noise, more for regular ground."""
@@ -47,6 +49,7 @@ class DenseEvidence:
     scrutiny = DENSE_SCRUTINY
     min_log_poses = 9.0
 
+    CHANCE_MARGIN_NATS = -14.0  # of a peak that stands out from nothing
     MIN_OTHER_PEAKS = 4  # with fewer, a lead says nothing
     # A lead counts from what the best chance peak usually has. It is capped, so that it never convinces by itself.
     LEAD_OVER_NEXT = 1.05, 1.5
@@ -61,8 +64,13 @@ class DenseEvidence:
     def nats(self, measurements: Correlations, rank: Rank) -> float:
         return sum(self._weights[name] * value for name, value in self.terms(measurements, rank).items())
 
-    def could_pass(self, rank: Rank) -> bool:
-        return len(rank.other_scores) < self.MIN_OTHER_PEAKS or sum(self._leads(rank)) > self.LEAST_PASSING_LEAD
+    def could_pass(self, rank: Rank, best_score: float, best_margin_nats: float) -> bool:
+        if len(rank.other_scores) < self.MIN_OTHER_PEAKS:
+            return True
+        # For one frame, the margin rises about evenly with the score, from the last peak's to the best's.
+        scores = min(rank.other_scores), best_score
+        likely_nats = np.interp(rank.score, scores, (self.CHANCE_MARGIN_NATS, best_margin_nats))
+        return bool(likely_nats > -VERIFY.doubtful_nats) and sum(self._leads(rank)) > self.LEAST_PASSING_LEAD
 
     def sidelobe(self, measurements: Correlations) -> float:
         return measurements.edge_sidelobe
@@ -111,7 +119,7 @@ class SiftEvidence:
             return 0.0
         return self.DISCOUNT * (found * math.log(found / expected) - (found - expected))
 
-    def could_pass(self, rank: Rank) -> bool:
+    def could_pass(self, rank: Rank, best_score: float, best_margin_nats: float) -> bool:
         return rank.score > self.CHANCE_VOTES
 
     def sidelobe(self, measurements: PairCounts) -> float:

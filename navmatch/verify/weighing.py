@@ -52,13 +52,14 @@ class Weighing(Generic[M]):
         for candidate in followers:
             if len(weighed) == scrutiny.max_measured:
                 break
-            best_margin = max(each.margin_nats for each in weighed)
+            best = max(weighed, key=lambda each: each.margin_nats)
             share = candidate.score / leader.score
-            if best_margin > 0:
+            if best.margin_nats > 0:
                 alone = self._rank_alone(candidate, shortlist)
-                worth_it = share >= scrutiny.rival_share or self.evidence.could_pass(alone)
+                could_pass = self.evidence.could_pass(alone, best.rank.score, best.margin_nats)
+                worth_it = could_pass or share >= scrutiny.rival_share
             else:
-                hopeless = len(weighed) >= 2 and best_margin <= -scrutiny.hopeless_nats
+                hopeless = len(weighed) >= 2 and best.margin_nats <= -scrutiny.hopeless_nats
                 worth_it = share >= scrutiny.close_share and not hopeless
             if worth_it:
                 weighed.append(self.settled(self.first_look(candidate, shortlist)))
@@ -103,9 +104,12 @@ class Weighing(Generic[M]):
         """As if the leader's ground were not on the map. That cannot be for a candidate that stands on part of it."""
         leader = next(each for each in shortlist.candidates if each.in_area)
         others = [each for each in shortlist.candidates if each is not candidate]
-        if not self._overlap(candidate, leader):
-            others = [each for each in others if not self._overlap(each, leader)]
-        return Rank(candidate.score, [each.score for each in others], shortlist.surfaces)
+        if self._overlap(candidate, leader):
+            return Rank(candidate.score, [each.score for each in others], shortlist.surfaces)
+        scores = [each.score for each in others if not self._overlap(each, leader)]
+        # Peaks that did not make the list would move up onto it, and score no more than its last.
+        scores += [shortlist.candidates[-1].score] * (len(others) - len(scores))
+        return Rank(candidate.score, scores, shortlist.surfaces)
 
     def _overlap(self, candidate: Candidate[M], leader: Candidate[M]) -> bool:
         if candidate is leader:

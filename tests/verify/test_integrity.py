@@ -77,7 +77,7 @@ class AsMeasured:
     def nats(self, measurements, rank):
         return measurements
 
-    def could_pass(self, rank):
+    def could_pass(self, rank, best_score, best_margin_nats):
         return rank.score > 2
 
     def sidelobe(self, measurements):
@@ -125,7 +125,7 @@ def test_a_second_place_that_passes_is_ambiguous_however_clear_the_first():
 def test_a_rival_is_weighed_as_if_it_led_unless_it_stands_on_the_leaders_ground():
     class WithLead(AsMeasured):
         def nats(self, measurements, rank):
-            return measurements + (5 if all(rank.score > score for score in rank.other_scores) else 0)
+            return measurements + (5 if all(rank.score >= score for score in rank.other_scores) else 0)
 
     for x, passes in ((400, False), (140, True)):
         verifier = Verifier(Scripted((Place(300), Place(THRESHOLD - 4, x=x, score=3)), {}), WithLead())
