@@ -144,7 +144,7 @@ def _example(reference: ReferenceMap, shot: _Shot, true_centre_px: Array | None,
 def _near(whole: Area, true_centre_m: Array | None, footprint_m: float, rng: Rng) -> Area:
     radius_m = rng.uniform(0.3, 1) * footprint_m
     if true_centre_m is None:
-        centre_m: Array = rng.uniform(*whole.box_m, size=2)
+        centre_m: Array = rng.uniform(whole.box_m[0], whole.box_m[1], 2)
     else:
         centre_m = true_centre_m + rng.uniform(-0.6, 0.6, 2) * radius_m
     box_m = np.clip(centre_m + np.array([[-radius_m], [radius_m]]), *whole.box_m)
