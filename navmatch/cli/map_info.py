@@ -15,7 +15,7 @@ from navmatch.core.priors import Prior, gimbal_prior
 from navmatch.io.output import check_picture
 from navmatch.io.records import to_json
 from navmatch.locate.footprint import ENOUGH_SPAN_PX, Footprint
-from navmatch.locate.forecast import USUAL_RELIEF_M, Forecast, spread_places
+from navmatch.locate.forecast import GOOD_SHARE, USUAL_RELIEF_M, Forecast, outlook, spread_places
 from navmatch.locate.locator import Locator
 from navmatch.locate.survey import Survey, describe_map, plan_surveys
 from navmatch.maps import ReferenceMap, open_map
@@ -23,7 +23,6 @@ from navmatch.matching.search import Area
 
 CACHE_MB = 160
 LISTED_SHEETS = 4
-GOOD_SHARE, FAIR_SHARE = 0.8, 0.4  # of single frames; the tracker joins frames, and so needs fewer than all
 FORECAST_OPTIONS = ("camera", "hfov", "size", "mount", "gimbal_pitch")
 
 
@@ -115,6 +114,7 @@ def _forecast(
         "relief_m": flight["relief"],
         "flat_share": shares[0],
         "share": shares[flight["relief"]],
+        "outlook": outlook(shares[0], shares[flight["relief"]], flight["height"], flight["relief"]),
     }
 
 
@@ -147,18 +147,17 @@ def _forecast_lines(facts: dict[str, Any]) -> list[tuple[str, str]]:
     return [
         ("frame", f"{forecast['span_m']:.0f} m a side, which is {forecast['span_px']:.0f} map pixels"),
         ("found", f"of {forecast['frames']} simulated frames, {found}"),
-        ("forecast", _verdict(forecast)),
+        ("forecast", f"{forecast['outlook']}: {_advice(forecast)}"),
     ]
 
 
-def _verdict(forecast: dict[str, Any]) -> str:
-    if forecast["share"] >= GOOD_SHARE:
-        return "good: most frames should match by themselves"
-    verdict = "poor: few frames will match by themselves, so expect long stretches of coasting"
-    if forecast["share"] >= FAIR_SHARE:
-        verdict = "fair: expect stretches of coasting"
+def _advice(forecast: dict[str, Any]) -> str:
+    if forecast["outlook"] == "good":
+        return "most frames should match by themselves"
+    if forecast["outlook"] == "fair":
+        return "the tracker must join frames to match them, so expect a slower first fix, and none in a hover"
     if forecast["span_px"] < ENOUGH_SPAN_PX:
-        return f"{verdict}; fly at least {forecast['least_height_m']:.0f} m up, or use a finer map"
+        return f"expect few fixes; fly at least {forecast['least_height_m']:.0f} m up, or use a finer map"
     if forecast["flat_share"] >= GOOD_SHARE:
-        return f"{verdict}; fly higher, or point the camera further down"
-    return f"{verdict}; fly higher, or keep to the ground that --plot shows as distinct"
+        return "expect few fixes; fly higher above the buildings and trees"
+    return "expect few fixes; fly higher, or keep to the ground that --plot shows as distinct"

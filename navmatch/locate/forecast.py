@@ -6,6 +6,7 @@ that has changed, and buildings and trees that lean away from the camera. No map
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import cv2
 import numpy as np
@@ -23,6 +24,8 @@ from navmatch.locate.survey import GAP, Survey
 from navmatch.maps.plane import Plane
 
 USUAL_RELIEF_M = 10.0  # grown trees, or three storeys
+GOOD_SHARE, FAIR_SHARE = 0.8, 0.6  # of the frames
+CLEAR_OF_RELIEF = 3.0  # times its height; lower down, too little of the ground shows for frames to be joined
 
 
 @dataclass(frozen=True)
@@ -103,6 +106,15 @@ class Forecast:
         from_xs = (below_x + nearer * (xs - below_x)).astype(np.float32)
         from_ys = (below_y + nearer * (ys - below_y)).astype(np.float32)
         return cv2.remap(pixels, from_xs, from_ys, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
+
+
+def outlook(flat_share: float, share: float, height_m: float, relief_m: float) -> Literal["good", "fair", "poor"]:
+    """The tracker joins frames into an overhead view, which takes out the lean: that view fares like flat ground."""
+    if share >= GOOD_SHARE:
+        return "good"
+    if flat_share >= FAIR_SHARE and height_m >= CLEAR_OF_RELIEF * relief_m:
+        return "fair"
+    return "poor"
 
 
 def _aged(pixels: Array, lasting_px: float, patch_px: float, rng: np.random.Generator) -> Array:

@@ -25,6 +25,12 @@ def test_tall_things_spoil_a_low_flight_that_flat_ground_allows(info):
     found = info("--height", 40, "--hfov", 70, "--gimbal-pitch", -45, "--relief", 25, "--json").json[0]["forecast"]
     assert found["flat_share"] >= 0.75
     assert found["share"] <= 0.25
+    assert found["outlook"] == "poor"
+
+
+def test_the_tracker_is_expected_to_overcome_relief_from_well_above_it():
+    outlooks = [forecast.outlook(flat, 0.2, height_m, 10) for flat, height_m in ((1, 50), (1, 20), (0.3, 50))]
+    assert outlooks == ["fair", "poor", "poor"]
 
 
 def test_a_flight_too_low_for_the_map_is_told_how_high_to_fly(info):

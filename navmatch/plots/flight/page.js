@@ -226,7 +226,7 @@ function drawChart() {
   const floor = height - MARGIN.bottom;
   const axis = metreAxis();
   const yAt = (length_m) => floor - (floor - MARGIN.top) * axis.share(length_m);
-  plotWidth = width - MARGIN.left - MARGIN.right;
+  plotWidth = Math.max(1, width - MARGIN.left - MARGIN.right);
   chart.replaceChildren();
   for (const tick of axis.ticks) {
     draw(chart, "path", { class: "grid", d: `M${MARGIN.left},${yAt(tick)}h${plotWidth}` });
