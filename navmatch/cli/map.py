@@ -19,6 +19,7 @@ from navmatch.maps.service import Service, is_template, template_service
 from navmatch.maps.tiles import MAX_ZOOM
 from navmatch.maps.web import Client
 from navmatch.maps.wmts import is_wmts, wmts_service
+from navmatch.matching.dense.features import SHIPPED_MODEL, Learned
 from navmatch.matching.prepare import USUAL_SPANS_PX, feature_jobs
 
 CACHE_MB = 160
@@ -54,6 +55,7 @@ command.add_command(info)
     show_default=True,
     help="Prepare features for frames whose side covers this many map pixels.",
 )
+@options.file("--features", "Prepare the features of this model, from `navmatch train --model dense`.")
 @click.option("--no-features", is_flag=True, help="Leave all features to be worked out when first needed.")
 @options.threads
 def build(
@@ -70,6 +72,7 @@ def build(
     max_tiles: int,
     dry_run: bool,
     spans: tuple[float, float],
+    features: Path | None,
     no_features: bool,
     threads: int | None,
 ) -> None:
@@ -78,6 +81,7 @@ def build(
     Run it again to resume a build, or to mend a library.
     """
     region = _region(area, corridor, near, radius)
+    learned = Learned(threads, features or SHIPPED_MODEL)  # a bad model shows before the work, not after
     addresses = [source for source in sources if is_template(source) or is_wmts(source)]
     job = Build([Path(source) for source in sources if source not in addresses], output, region, dem)
     with closing(Client(rate)) as client:
@@ -95,7 +99,8 @@ def build(
                 job.add_level(download.level())
             for _ in with_progress(job.cut(), "cutting tiles", job.piece_count):
                 pass
-            click.echo(_prepare(job, output, None if no_features else (min(spans), max(spans)), threads))
+            spans_px = None if no_features else (min(spans), max(spans))
+            click.echo(_prepare(job, output, spans_px, learned, threads))
     for download in downloads:
         if download.failed:
             holes = f"{len(download.failed)} tile(s) are holes in the library; run the same command again to fill them"
@@ -131,10 +136,12 @@ def _fetch(download: Download, client: Client) -> None:
         click.echo(f"{download.service.host}: {counted}; {download.missing_list} lists them", err=True)
 
 
-def _prepare(job: Build, library: Path, spans_px: tuple[float, float] | None, threads: int | None) -> str:
+def _prepare(
+    job: Build, library: Path, spans_px: tuple[float, float] | None, learned: Learned, threads: int | None
+) -> str:
     """Work out the features and finish the build. Returns what there is to say of the library."""
     with open_map(library, CACHE_MB) as reference:
-        jobs = feature_jobs(reference, spans_px, threads) if spans_px else []
+        jobs = feature_jobs(reference, spans_px, learned, threads) if spans_px else []
         for work in with_progress(jobs, "features", len(jobs)):
             work()
         if reference.damage:

@@ -3,12 +3,11 @@
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
 
 from navmatch.core.clock import Clock
 from navmatch.maps import ReferenceMap
 from navmatch.maps.plane import Plane
-from navmatch.matching.dense.features import SHIPPED_MODEL, Edges, Learned
+from navmatch.matching.dense.features import Edges, Learned
 from navmatch.matching.dense.pyramid import FRAME_PX, Pyramid, level_of
 from navmatch.matching.dense.spectra import STEP
 from navmatch.matching.sift import stored
@@ -23,10 +22,10 @@ PlacedJob = tuple[float, float, Job]  # with its block's middle on the plane, ea
 
 
 def feature_jobs(
-    reference: ReferenceMap, spans_px: tuple[float, float], threads: int | None, model: Path = SHIPPED_MODEL
+    reference: ReferenceMap, spans_px: tuple[float, float], learned: Learned, threads: int | None
 ) -> list[Job]:
     """What searches need for frames whose side covers between these numbers of map pixels."""
-    pyramids = [Pyramid(reference, feature, matrix_product(threads)) for feature in (Learned(threads, model), Edges())]
+    pyramids = [Pyramid(reference, feature, matrix_product(threads)) for feature in (learned, Edges())]
     with_keypoints = stored.keeps_keypoints(reference)
     jobs = []
     for plane in reference.planes:

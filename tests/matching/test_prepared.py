@@ -6,6 +6,7 @@ import navmatch
 from navmatch.imagery.pixels import Picture, grey
 from navmatch.matching.dense.pyramid import Pyramid
 from navmatch.matching.sift import keypoints, stored
+from navmatch.models.runtime import SHIPPED
 
 
 @pytest.fixture
@@ -39,6 +40,13 @@ def test_a_library_holds_all_that_the_default_method_needs(library, scene, other
         for prior in (navmatch.Prior(heading_deg=0, gsd_m=0.5), navmatch.Prior(gsd_m=0.5)):
             assert not navmatch.Locator(reference).locate(other_scene[:240, :240, :3], prior=prior)
             assert navmatch.Locator(reference, "sift").locate(scene[100:340, 200:440, :3], prior=prior)
+
+
+def test_build_names_a_model_of_the_wrong_kind_before_any_work(run, world, tmp_path):
+    run("map", "build", world.path, "-o", tmp_path / "lib", "--features", SHIPPED / "deepfuse.onnx").refused(
+        "dense-features"
+    )
+    assert not (tmp_path / "lib").exists()
 
 
 def test_on_a_large_library_the_default_method_does_without_keypoints(library, other_scene, monkeypatch):
