@@ -1,7 +1,9 @@
-"""Simulated flights over the later image of each two-date pair, against a map of the earlier one.
+"""Simulated flights over the later image of each two-date pair, given hills and buildings, on a map of the earlier.
 
-python benchmarks/flights.py DATA [SEED]     # 2,400 frames, with cloud, water, blackouts, jumps and false frames
-python benchmarks/flights.py DATA memory     # 20,000 frames
+python benchmarks/flights.py DATA routes [SEED]        # with cloud, blackouts, cuts, climbs, hovers and fast turns
+python benchmarks/flights.py DATA drift [SEED]         # 10 frames a second; the map ends after five seconds
+python benchmarks/flights.py DATA wrong [FIRST LAST]   # flights 0 to 99, each on another place's map
+python benchmarks/flights.py DATA memory               # 20,000 frames
 """
 
 import resource
@@ -9,111 +11,125 @@ import sys
 import tempfile
 from collections import Counter
 from dataclasses import replace
-from itertools import cycle, islice
 from pathlib import Path
+from unittest.mock import patch
 
-import cv2
 import numpy as np
 from common import write
 
 import navmatch
-from navmatch.core.geometry import apply
-from navmatch.imagery.pixels import grey, local_contrast
-from navmatch.simulation.flight import Flight, fly, miss_m
+from navmatch.core.geo import offsets_m
+from navmatch.core.results import Reason
+from navmatch.simulation.flight import Flight, fly
+from navmatch.simulation.relief import Relief
+from navmatch.simulation.shots import exposed
+from navmatch.tracking import anchor
 
-FALSE_FRAME, WRONG_PX, CLEAR = 20, 45, 0.9  # the trials call a camera wrong at 45 map pixels
-RECOVERY_FRAMES = 10
-UNCHANGED = 0.4  # the least likeness of land that counts as unchanged
+USUAL = Flight(80, fps=4, span_px=200, side_px=320)
+KINDS = {
+    "level": USUAL,
+    "cloud": replace(USUAL, cloud_cover=0.15, lakes=1),
+    "blackout": replace(USUAL, blackouts=[range(20, 60)]),
+    "cut": replace(USUAL, jumps=[40]),
+    "oblique": replace(
+        USUAL, fps=2, span_px=130, gimbal_deg=45, speed_m_s=8, climb_s=6, hovers=[range(44, 58)], spins=[range(50, 55)]
+    ),
+}
+CHI2_95, WRONG_M, WRONG_CHI2 = 5.991, 30, 25
+FOLDER = tempfile.TemporaryDirectory()
 
 
-def start(path, flight, folder):
-    reference = navmatch.open_map(write(Path(folder) / f"{path.stem}.tif", navmatch.read_image(path)))
-    shots = list(
-        fly(
-            navmatch.read_image(path.with_name(path.name.replace("_1.", "_2."))),
-            reference.sheets[0].georeference,
-            flight,
-        )
-    )
-    prior = navmatch.Prior(lon=shots[0].lon_lat[0], lat=shots[0].lon_lat[1], radius_m=50)
-    return navmatch.Tracker(navmatch.Locator(reference, camera=flight.camera, map_error_m=1), prior), shots
+def places(data):
+    return sorted((data / "two-date").glob("*_1.jpg"))
 
 
-def likeness(path):
-    """How alike the two dates are around each pixel: a correlation of their local contrast, over a frame's width."""
-    pair = (grey(navmatch.read_image(each)) for each in (path, path.with_name(path.name.replace("_1.", "_2."))))
-    first, second = (local_contrast(cv2.GaussianBlur(image, (0, 0), 2)) for image in pair)
-    both, ours, theirs = (cv2.blur(product, (260, 260)) for product in (first * second, first**2, second**2))
-    return both / np.sqrt(ours * theirs)
+def begin(path, flight, map_from=None):
+    """A tracker, and the snapshots of its flight."""
+    relief = Relief(hills_m=6, buildings_m=0, trees_m=0, seed=flight.seed)
+    later, heights_m = relief.built(navmatch.read_image(path.with_name(path.name.replace("_1.", "_2."))))
+    earlier = navmatch.read_image(map_from or path)
+    if map_from is None:  # the same tall buildings on both dates
+        relief = replace(relief, buildings_m=20)
+        (earlier, _), (later, heights_m) = relief.built(earlier), relief.built(later)
+    reference = navmatch.open_map(write(Path(FOLDER.name) / f"{flight.seed}.tif", earlier))
+    shots = list(fly(later, reference.sheets[0].georeference, flight, heights_m))
+    start = navmatch.Prior(lon=shots[0].lon_lat[0], lat=shots[0].lon_lat[1], radius_m=100)
+    return navmatch.Tracker(navmatch.Locator(reference, camera=flight.camera, map_error_m=1, threads=1), start), shots
+
+
+def errors(point, shot):
+    """The miss in metres, its chi-squared, and the velocity's miss."""
+    offset_m = offsets_m(shot.lon_lat, np.array([point.lon, point.lat]))
+    chi2 = offset_m @ np.linalg.solve(point.cov_en_m2, offset_m)
+    return np.hypot(*offset_m), chi2, np.hypot(*(point.velocity_en_m_s - shot.velocity_en_m_s))
 
 
 def routes(data, seed=0):
-    counts, times, recoveries, misses = Counter(), [], {"start": [], "blackout": [], "jump": []}, []
-    with tempfile.TemporaryDirectory() as folder:
-        for number, path in enumerate(sorted((data / "two-date").glob("*_1.jpg"))):
-            flight = Flight(140, speed_m_s=15, seed=100 * int(seed) + number, jumps=[70])
-            if number % 3 == 1:
-                flight = replace(flight, frames=200, blackouts=[range(50, 150)], jumps=[])
-            if number % 3 == 2:
-                flight = replace(flight, cloud_cover=0.15, lakes=1, jumps=[])
-            tracker, shots = start(path, flight, folder)
-            fixed = []
-            for index, shot in enumerate(shots):
-                seen = shots[-1] if index == FALSE_FRAME else shot
-                point = tracker.update(shot.time_s, seen.visible, None, seen.telemetry)
-                fixed.append(point.state == "fixed")
-                if fixed[-1]:
-                    misses.append(miss_m(point, shot.lon_lat) / 0.5)
-                    times.append(point.time_ms)
-                counts["worst ms"] = max(counts["worst ms"], round(point.time_ms))
-                counts["false frames reported"] += index == FALSE_FRAME and fixed[-1] and misses[-1] > WRONG_PX
-            events = [("jump", at) for at in flight.jumps] + [("blackout", each.stop) for each in flight.blackouts]
-            confirming = set()
-            for kind, at in [("start", 0), *events]:
-                recoveries[kind].append([*fixed[at:], True].index(True))
-                confirming |= set(range(at, at + min(recoveries[kind][-1], RECOVERY_FRAMES)))
-            clear = [
-                each for index, each in enumerate(fixed) if shots[index].clear_share > CLEAR and index != FALSE_FRAME
-            ]
-            alike = likeness(path)
-            middles = [apply(shot.image_from_frame, np.full(2, 255.5)).astype(int) for shot in shots]
-            unchanged = {
-                index: fixed[index]
-                for index, (x, y) in enumerate(middles)
-                if shots[index].clear_share > CLEAR and index != FALSE_FRAME and alike[y, x] >= UNCHANGED
-            }
-            counts["unchanged, while recovering"] += len(confirming & unchanged.keys())
-            unchanged = list(unchanged.values())
-            counts.update({"unchanged": len(unchanged), "unchanged and fixed": sum(unchanged)})
-            counts.update({"frames": len(shots), "clear": len(clear), "clear and fixed": sum(clear)})
-            print(
-                f"{path.stem:16}{sum(clear)} of {len(clear)} clear frames fixed,"
-                f" {sum(unchanged)} of {len(unchanged)} unchanged",
-                flush=True,
-            )
-    print(dict(counts), f"wrong {np.greater(misses, WRONG_PX).sum()}")
-    print("error in map pixels, median and worst:", np.percentile(misses, [50, 100]).round(1))
-    print("frames to recover:", recoveries, f"; median while fixed {np.median(times):.1f} ms")
+    counts, rows = {kind: Counter() for kind in KINDS}, {kind: [] for kind in KINDS}
+    for number, path in enumerate(places(data)):
+        kind = list(KINDS)[number % len(KINDS)]
+        tracker, shots = begin(path, replace(KINDS[kind], seed=100 * int(seed) + number))
+        points = [tracker.update(shot.time_s, shot.visible, None, shot.telemetry) for shot in shots]
+        print(f"{path.stem:14}{kind:9}{''.join(point.state[0] for point in points)}", flush=True)
+        for point, shot in zip(points, shots, strict=True):
+            counts[kind].update({"clear": shot.clear_share > 0.9, "fixed": point.state == "fixed"})
+            if point.state != "lost":
+                rows[kind].append((*errors(point, shot), point.state == "fixed"))
+    for kind, each in rows.items():
+        misses_m, chi2, _, fixed = np.array(each).T
+        wrong = (misses_m > WRONG_M) & (chi2 > WRONG_CHI2)
+        print(
+            f"{kind:9}{dict(counts[kind])}, median {np.median(misses_m):.1f} m, inside {np.mean(chi2 < CHI2_95):.0%},"
+            f" wrong: {(wrong & (fixed > 0)).sum()} fixed, {(wrong & (fixed == 0)).sum()} coasting"
+        )
+
+
+def drift(data, seed=0):
+    rows, shares = [], []
+    for number, path in enumerate(places(data)[::2]):
+        tracker, shots = begin(path, replace(USUAL, frames=350, fps=10, seed=100 * int(seed) + number))
+        points = [tracker.update(shot.time_s, shot.visible, None, shot.telemetry) for shot in shots[:50]]
+        if points[-1].state != "fixed":
+            print(f"{path.stem:14}had no fix to drift from")
+            continue
+        with patch.object(anchor, "search_map", lambda *_: Reason.NOT_ON_MAP):
+            points += [tracker.update(shot.time_s, shot.visible, None, shot.telemetry) for shot in shots[50:]]
+        first, last = (offsets_m(shots[at].lon_lat, np.array([points[at].lon, points[at].lat])) for at in (49, -1))
+        shares.append(np.hypot(*(last - first)) / (30 * USUAL.speed_m_s))
+        rows += [errors(point, shot) for point, shot in zip(points[50:], shots[50:], strict=True)]
+        print(f"{path.stem:14}drift {shares[-1]:.2%}, sigma {points[-1].sigma_m:.1f} m", flush=True)
+    _, chi2, speeds_m_s = np.array(rows).T
+    print(f"drift: median {np.median(shares):.2%}, worst {max(shares):.2%}; inside {np.mean(chi2 < CHI2_95):.0%}")
+    print("velocity off by {:.2f} m/s in the median, {:.2f} at 95%".format(*np.percentile(speeds_m_s, [50, 95])))
+
+
+def wrong(data, first=0, last=100):
+    """Each map is of the next place in the same collection, and so of the same kind of ground."""
+    counts, paths = Counter(), places(data)
+    for number in range(int(first), int(last)):
+        path = paths[number % len(paths)]
+        alike = [each for each in paths if each != path and each.name[:4] == path.name[:4]]
+        flight = replace(KINDS["oblique"], climb_s=0) if number % 3 == 0 else USUAL
+        flight = replace(flight, frames=30, fps=1, seed=number)
+        tracker, shots = begin(path, flight, alike[number // len(paths) % len(alike)])
+        points = [tracker.update(shot.time_s, shot.visible, None, shot.telemetry) for shot in shots]
+        counts.update({"flights": 1, "frames": len(points), "fixed": sum(point.state == "fixed" for point in points)})
+        counts["unconfirmed"] += sum(point.reason == "unconfirmed" for point in points)
+        print(number, path.stem, dict(counts), flush=True)
 
 
 def memory(data, frames=20_000):
-    """Back and forth over one stretch, with small frames, so that it ends soon."""
-    with tempfile.TemporaryDirectory() as folder:
-        tracker, shots = start(
-            data / "two-date/sztaki2_1.jpg", Flight(300, speed_m_s=4, span_px=170, side_px=200), folder
-        )
-        for index, shot in enumerate(islice(cycle(shots + shots[-2:0:-1]), int(frames)), 1):
-            point = tracker.update(index / 5, shot.visible, None, shot.telemetry)
-            if index % 1000 == 0:
-                print(
-                    index,
-                    point.state,
-                    f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB at the peak",
-                    flush=True,
-                )
+    """Lap after lap, with small frames, so that it ends soon."""
+    flight = Flight(700, speed_m_s=10, span_px=170, side_px=160)
+    tracker, shots = begin(data / "two-date/sztaki2_1.jpg", flight)
+    rng, states = np.random.default_rng(0), Counter()
+    for index in range(1, int(frames) + 1):
+        shot = shots[index % len(shots)]
+        states[tracker.update(index / 5, exposed(shot.visible, rng), None, shot.telemetry).state] += 1
+        if index % 2000 == 0:
+            megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+            print(index, dict(states), f"{megabytes:.0f} MB at the peak", flush=True)
 
 
 if __name__ == "__main__":
-    memory(Path(sys.argv[1]), *sys.argv[3:]) if sys.argv[2:3] == ["memory"] else routes(
-        Path(sys.argv[1]), *sys.argv[2:]
-    )
+    {"routes": routes, "drift": drift, "wrong": wrong, "memory": memory}[sys.argv[2]](Path(sys.argv[1]), *sys.argv[3:])

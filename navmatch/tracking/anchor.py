@@ -64,6 +64,7 @@ class Anchor:
         self._misses = 0
         self._reachable_m = 0.0  # from the estimate, where that is more than its covariance allows
         self._repeats_here = False
+        self._cut = False
         self._last: Found | None = None
         self._fixed_run: Run | None = None
         self.candidate: Candidate | None = None
@@ -86,11 +87,21 @@ class Anchor:
         self._looks, self._misses = looks(self._doubts), 0
         self.candidate = None
 
+    def broken(self, dt: float) -> None:
+        """A frame could not be followed."""
+        self._reachable_m += FASTEST_M_S * dt
+        self.reason = self.reason or "searching"
+
     def cut(self, span_m: float) -> None:
         """One clear frame had nothing in common with the one before."""
         self._reachable_m = max(self._reachable_m, CUT_SPANS * span_m)
-        if self.reason == "":
-            self.reason = "searching"
+        self._cut, self.reason = True, self.reason or "searching"
+
+    def contradicts(self, run: Run | None) -> bool:
+        """Whether the frames speak against the prediction, though they do not yet make another track."""
+        if self.candidate and self.candidate.jumps and self.candidate.frames > 1:
+            return True
+        return self._cut and self._misses > 0 and run is not None and run.frames > 1
 
     def corrected(self, state: Witnesses, run: Run, deadline_ms: float | None) -> Witnesses:
         """Start a search if one is due, and take in whatever has been found."""
@@ -226,7 +237,7 @@ class Anchor:
                 scale_error=fix.scale_error * times,
             )
         self._last, self._fixed_run, self.fixed_s = found, run, run.time_s
-        self.candidate, self.reason = None, ""
+        self.candidate, self.reason, self._cut = None, "", False
         self._looks, self._misses, self._reachable_m, self._repeats_here = looks(self._doubts), 0, 0.0, False
         return state.each(lambda estimate: estimate.matched(fix))
 

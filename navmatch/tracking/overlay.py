@@ -9,7 +9,8 @@ from navmatch.imagery.pixels import Picture
 PATCH = 7, 7
 STAYS, LEAD = 0.65, 0.35  # the correlation in place, and by how much that must beat the one along the ground's motion
 MIN_CONTRAST = 0.6  # of the picture's usual detail
-RATE, MASKED = 0.3, 0.45  # so that two sightings in a row mask a pixel, and a few without clear it
+# Two sightings mask a pixel. It clears more slowly, so that digits which change now and then stay masked.
+RISE, FALL, MASKED = 0.3, 0.12, 0.45
 MARGIN = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (9, 9))
 
 
@@ -28,7 +29,7 @@ class Overlay:
         in_place, along = (_correlation(now, power, other) for other in (before, carried))
         stays = (in_place > STAYS) & (in_place > along + LEAD) & (power > MIN_CONTRAST**2 * power.mean())
         # Where the ground itself has hardly moved, as near the middle of a turn, nothing is learnt either way.
-        rate = np.where((in_place > STAYS) & ~stays, np.float32(0), np.float32(RATE))
+        rate = np.select([stays, in_place > STAYS], [np.float32(RISE), np.float32(0)], np.float32(FALL))
         self._belief = self._belief + rate * (stays - self._belief)
         found = cv2.morphologyEx((self._belief > MASKED).view(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
         self.mask = cv2.dilate(found, MARGIN).view(bool) if found.any() else None

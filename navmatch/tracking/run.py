@@ -20,6 +20,7 @@ from navmatch.tracking.views import Pinhole
 
 SHOTS = 24
 SHOT_SPACING, SHOT_TURN_DEG = 0.12, 20.0  # heights; closer keyframes add little to a mosaic
+RICH_INLIERS = 80
 LOWEST_SHOT = 0.7  # heights
 CLIMB_DRIFT = 0.06  # of the rate of climb, that may be taken for a level velocity
 SCALE_LOST, SCALE_HELD = 0.08, 0.4  # shares of triangulated landmarks, which are what carries the scale
@@ -104,6 +105,11 @@ class Run:
         self._climbed_from = altitude_m, self.motion
         error = math.hypot(CLIMB_ERROR, ALTIMETER_SIGMA_M / climb_m, self.motion.lean_sigma_rad * way / climb)
         return Scale(climb_m / climb, error)
+
+    def should_have_followed(self, time_s: float) -> bool:
+        """Whether the last frame was so rich and so recent that the next must show some of the same ground."""
+        dt = time_s - self.time_s
+        return self.motion.inliers >= RICH_INLIERS and self.speed() * dt < 0.1 * self.span and dt < 0.6
 
     def speed(self) -> float:
         """Between the last two frames."""

@@ -26,7 +26,7 @@ from navmatch.tracking.odometry import Calibration
 from navmatch.tracking.points import TrackPoint
 from navmatch.tracking.run import Run
 from navmatch.tracking.streams import Seen, Streams
-from navmatch.tracking.witnesses import Witnesses
+from navmatch.tracking.witnesses import GAP_S, Witnesses
 
 __all__ = ["TrackPoint", "Tracker"]
 
@@ -119,7 +119,8 @@ class Tracker:
         """What this flight knows of its map and camera. None before the first fix."""
         if self._state is None or self._anchor.fixed_s is None or not (self._calibration and self._streams.lens):
             return None
-        checked = self._state.recent[0] if len(self._state.recent) > 2 else self._state.flown
+        # A witness has not had the latest readings, in which a drag may not have shown yet.
+        checked = self._state.recent[-2] if len(self._state.recent) > 2 else self._state.flown
         return lessons.learnt_from(checked, self._calibration, self._streams.lens, self.locator.reference)
 
     def close(self) -> None:
@@ -157,14 +158,20 @@ class Tracker:
         return Witnesses(estimate)
 
     def _must_have_moved(self, dt: float) -> bool:
-        if self._run is None or self._state_of_run is None:
+        """An aircraft does not stop dead between two frames."""
+        lens = self._streams.lens
+        if self._state is None or lens is None:
             return False
-        speed, odometry = self._run.speed(), self._run.odometry
-        too_fast = speed * self._state_of_run.flown.scale > BRAKING_M_S2 * dt / 2 + CRAWL_M_S
-        return too_fast and speed * dt / odometry.height * odometry.pinhole.focal_px > MOVED_PX
+        estimate = self._state.flown
+        speed_m_s = abs(estimate.vector(VELOCITY)) - 2 * estimate.sigma(VELOCITY)
+        if self._run and self._run.frames > 1:
+            speed_m_s = self._run.speed() * self._state_of_run.flown.scale if self._state_of_run else 0
+        too_fast = speed_m_s > BRAKING_M_S2 * dt / 2 + CRAWL_M_S
+        return too_fast and speed_m_s * dt / estimate.height_m * lens.pinhole.focal_px > MOVED_PX
 
     def _followed(self, usable: list[Seen], instruments: Instruments) -> Witnesses:
         """The state, carried on by the run; or by its velocity, to where a new run begins."""
+        assert self._state
         run, before = self._run, self._state_of_run
         seen = next((each for each in usable if run and each.sensor == run.sensor), None)
         if run and run.lag_s > 0 and usable[0].lag_s == 0:  # the visible stream is back, and is more recent
@@ -180,8 +187,10 @@ class Tracker:
                 state = before.each(lambda estimate: estimate.stepped(time_s, run.motion))
                 climbed = run.scale_from_climb()
                 return state.each(lambda estimate: estimate.with_scale(*climbed)) if climbed else state
-            if before is self._state:
+            if before is self._state and run.should_have_followed(time_s):
                 self._anchor.cut(run.span * before.flown.scale)
+            else:
+                self._anchor.broken(time_s - self._state.flown.time_s)
             usable = [each for each in usable if each is not seen] or usable
         return self._begun(usable[0], instruments)
 
@@ -233,13 +242,16 @@ class Tracker:
         deadline_ms = self.locator.deadline_ms
         return deadline_ms and max(1e-3, deadline_ms - 1000 * (perf_counter() - started_s))
 
+    def _receiver_in_use(self, state: Witnesses) -> bool:
+        return state.status == "used" and self._time_s - state.heard_s < GAP_S
+
     def _is_lost(self, state: Witnesses) -> bool:
         estimate, anchor = state.flown, self._anchor
         from_takeoff = self._start.radius_m is not None and self._start.radius_m <= TAKEOFF_RADIUS_M
         if anchor.fixed_s is None and state.camera_only is None and not from_takeoff:
             return True
-        if anchor.candidate and anchor.candidate.jumps and anchor.candidate.frames > 1:
-            return True  # two frames elsewhere outweigh a prediction, though they do not yet make a track
+        if anchor.contradicts(self._run) and not self._receiver_in_use(state):
+            return True
         too_vague = estimate.sigma(POSITION) > max(LOST_M, LOST_SPANS * self._span * estimate.height_m)
         return too_vague or self._time_s - self._measured_s > self._max_coast_s
 
