@@ -23,7 +23,7 @@ from navmatch.core.results import Reason
 from navmatch.simulation.flight import Flight, fly
 from navmatch.simulation.relief import Relief
 from navmatch.simulation.shots import exposed
-from navmatch.tracking import anchor
+from navmatch.tracking.fixes import corrector
 
 USUAL = Flight(80, fps=4, span_px=200, side_px=320)
 KINDS = {
@@ -92,7 +92,7 @@ def drift(data, seed=0):
         if points[-1].state != "fixed":
             print(f"{path.stem:14}had no fix to drift from")
             continue
-        with patch.object(anchor, "search_map", lambda *_: Reason.NOT_ON_MAP):
+        with patch.object(corrector, "search_map", lambda *_: Reason.NOT_ON_MAP):
             points += [tracker.update(shot.time_s, shot.visible, None, shot.telemetry) for shot in shots[50:]]
         first, last = (offsets_m(shots[at].lon_lat, np.array([points[at].lon, points[at].lat])) for at in (49, -1))
         shares.append(np.hypot(*(last - first)) / (30 * USUAL.speed_m_s))

@@ -5,13 +5,17 @@ import math
 import numpy as np
 
 from navmatch.core.camera import Camera, rotation
+from navmatch.core.geo import offsets_m
+from navmatch.core.gnss import Gnss
 from navmatch.core.priors import Prior
+from navmatch.core.types import Array
 from navmatch.maps.terrain import Terrain
 from navmatch.pose.attitude import Attitude, camera_attitude
 from navmatch.pose.level import MAX_TILT_DEG
-from navmatch.tracking.bundle import UNKNOWN_TILT_RAD, Pose, Readings
-from navmatch.tracking.estimator import POSITION, Estimate
-from navmatch.tracking.views import Lens
+from navmatch.tracking.estimator.measurements import with_heading, with_height, with_velocity
+from navmatch.tracking.estimator.state import POSITION, Estimate
+from navmatch.tracking.frames.views import Lens
+from navmatch.tracking.odometry.bundle import UNKNOWN_TILT_RAD, Pose, Readings
 
 READING_S = 0.5  # readings closer than this share their noise, and together count as one
 COMPASS_SIGMA_DEG, SPEED_SIGMA_M_S = 4.0, 0.7
@@ -19,7 +23,32 @@ GIMBAL_NOISE_SHARE = 0.25
 HEIGHT_NOISE = 0.06  # a share; the ground below is not quite the ground in sight
 UNKNOWN_HEIGHT_MAP_PX = 300  # where nothing tells, the search for the scale starts here
 TAKEOFF_ERROR, TAKEOFF_SIGMA_M = 0.2, 8.0  # by which the ground may lie above or below the take-off point
+ON_GROUND_M = 0.7
 ANY_LENS = Camera.from_focal((100, 100), 100)
+
+
+class Altimeter:
+    """The climb since the last frame, and whether the aircraft has left the ground."""
+
+    def __init__(self) -> None:
+        self.climb_m = 0.0
+        self.airborne = False
+        self._above_m: float | None = None
+        self._first_place: Array | None = None
+
+    def read(self, prior: Prior, gnss: Gnss | None, has_flown: bool) -> None:
+        above_m = prior.above_takeoff_m
+        self.climb_m = 0.0 if above_m is None or self._above_m is None else above_m - self._above_m
+        self._above_m = above_m
+        if has_flown or above_m is None or abs(above_m) > ON_GROUND_M or (gnss and self._has_moved(gnss)):
+            self.airborne = True
+
+    def _has_moved(self, gnss: Gnss) -> bool:
+        """Some loggers write a height of zero throughout."""
+        place = np.array([gnss.lon, gnss.lat])
+        if self._first_place is None:
+            self._first_place = place
+        return math.hypot(*offsets_m(self._first_place, place)) > 2 * gnss.sigma_m
 
 
 class Instruments:
@@ -50,14 +79,14 @@ class Instruments:
             return camera_deg, self.prior.airframe_heading_deg
         return camera_deg, (camera_deg - self.attitude.heading_offset_deg) % 360
 
-    def first_height(self, lens: Lens | None, map_gsd_m: float) -> tuple[float, float]:
-        """In metres, and its error as a share."""
-        if height_m := self._height_m(lens, None):
-            return height_m, max(self.prior.scale_error / 2, HEIGHT_NOISE)
-        if (above_m := self.prior.above_takeoff_m) is not None and self._camera and above_m > -1:
-            height_m = max(above_m, 1.0)
-            return height_m, min(1.0, math.hypot(TAKEOFF_ERROR, TAKEOFF_SIGMA_M / height_m))
-        return UNKNOWN_HEIGHT_MAP_PX * map_gsd_m, 1.0
+    def at_first_height(self, estimate: Estimate, lens: Lens | None, map_gsd_m: float) -> Estimate:
+        if height_m := self._height_m(lens, estimate):
+            return estimate.at_height(height_m, max(self.prior.scale_error / 2, HEIGHT_NOISE))
+        above_m = self.prior.above_takeoff_m
+        if above_m is None or above_m < -1 or self._camera is None:
+            return estimate.at_height(UNKNOWN_HEIGHT_MAP_PX * map_gsd_m, 1.0)
+        height_m = max(above_m, 1.0)
+        return estimate.at_height(height_m, min(1.0, math.hypot(TAKEOFF_ERROR, TAKEOFF_SIGMA_M / height_m)))
 
     def corrected(self, estimate: Estimate, lens: Lens | None, dt: float) -> Estimate:
         prior = self.prior
@@ -65,24 +94,26 @@ class Instruments:
         if self.attitude.heading_deg is not None:
             heading_rad = math.radians(self.attitude.heading_deg) + self._yaw_rad
             bias_rad = math.radians(prior.heading_error_deg) / 2
-            estimate = estimate.with_heading(heading_rad, math.radians(COMPASS_SIGMA_DEG) * repeats, bias_rad)
+            estimate = with_heading(estimate, heading_rad, math.radians(COMPASS_SIGMA_DEG) * repeats, bias_rad)
         if height_m := self._height_m(lens, estimate):
             oblique = math.sqrt(1 - self._level_from_camera[2, 2] ** 2)
-            estimate = estimate.with_height(height_m, HEIGHT_NOISE * repeats, prior.scale_error * (0.7 + oblique))
+            estimate = with_height(estimate, height_m, HEIGHT_NOISE * repeats, prior.scale_error * (0.7 + oblique))
         if prior.velocity_en_m_s:
-            estimate = estimate.with_velocity(prior.velocity_en_m_s, SPEED_SIGMA_M_S * repeats)
+            estimate = with_velocity(estimate, prior.velocity_en_m_s, SPEED_SIGMA_M_S * repeats)
         return estimate
 
-    def _height_m(self, lens: Lens | None, estimate: Estimate | None) -> float | None:
+    def _height_m(self, lens: Lens | None, estimate: Estimate) -> float | None:
         prior = self.prior
         if prior.gsd_m and lens:
             focal_px = lens.pinhole.focal_px * lens.frame_px_per_px
             return float(prior.gsd_m * focal_px * max(self._level_from_camera[2, 2], 0.1) ** 1.5)
-        if self._camera is None or prior.height_m:
-            return prior.height_m if self._camera else None
+        if self._camera is None:  # a height says nothing of the scale without a focal length
+            return None
+        if prior.height_m:
+            return prior.height_m
         if self._terrain is None or prior.above_takeoff_m is None or prior.takeoff_elevation_m is None:
             return None
-        if estimate is None or estimate.origin is None:
+        if estimate.origin is None:
             return None
         below_m = self._terrain.heights_m(estimate.lon_lat(estimate.vector(POSITION)))[0]
         height_m = float(prior.takeoff_elevation_m + prior.above_takeoff_m - below_m)

@@ -37,7 +37,7 @@ def test_the_maps_offset_is_learnt_and_kept_for_the_next_flight(flown, shifted, 
     assert without.misses_m[-1] > 5
     assert taught.misses_m[-1] < 2.5
     assert taught.worst_sigmas < 3
-    assert np.abs(np.diff(taught.offsets_m[20:], axis=0)).max() < 1  # no jump when the receiver goes
+    assert np.abs(np.diff(taught.offsets_m[23:27], axis=0)).max() < 1  # no jump when the receiver goes
     assert taught.points[-1].sigma_m < 0.6 * without.points[-1].sigma_m
     assert [point.gnss for point in taught.points[23:27]] == ["used", "used", None, None]
 

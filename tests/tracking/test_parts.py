@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from navmatch import TrackPoint
-from navmatch.tracking.bundle import FOCAL, Bundle, Pose, Readings, Scale, adjust
-from navmatch.tracking.odometry import levelled
-from navmatch.tracking.views import Pinhole
-from navmatch.tracking.widening import Doubts, looks
+from navmatch.tracking.fixes.widening import Uncertainty, scopes
+from navmatch.tracking.frames.views import Pinhole
+from navmatch.tracking.odometry.bundle import FOCAL, Bundle, Pose, Readings, Scale, adjust
+from navmatch.tracking.odometry.window import levelled
 
 
 @given(st.floats(-3, 3), st.floats(-60, 60), st.floats(-30, 30))
@@ -53,12 +53,12 @@ def test_an_adjustment_finds_the_poses_and_the_focal_length_despite_outliers(see
 
 
 def test_the_widening_search_leaves_no_hole_and_stays_within_reach():
-    tried = [look for _, look in zip(range(90), looks(Doubts(2, 3.0, True)), strict=False)]
+    tried = [look for _, look in zip(range(90), scopes(Uncertainty(2, 3.0, True)), strict=False)]
     centres = np.array([look.offset for look in tried])
     points = 3 * np.sqrt(np.random.default_rng(0).random((500, 1))) * np.exp(1j * np.arange(500))[:, None]
     assert np.abs(points - centres).min(axis=1).max() < 1
     assert np.abs(centres).max() < 4
-    assert {look.rung for look in tried} == {-2, -1, 0, 1, 2}
+    assert {look.scale_steps for look in tried} == {-2, -1, 0, 1, 2}
 
 
 def test_a_predicted_point_moves_on_and_grows_less_sure():

@@ -8,7 +8,7 @@ import pytest
 
 from navmatch import Alignment, InputError, Locator, Prior, Tracker
 from navmatch.core.results import Reason
-from navmatch.tracking import anchor
+from navmatch.tracking.fixes import corrector
 
 
 @pytest.mark.parametrize("camera", [True, False])
@@ -38,13 +38,13 @@ def test_a_low_oblique_flight_with_no_heading_among_tall_buildings(flown, hilly)
 
 
 def test_odometry_alone_drifts_little_and_says_how_much(flown, hilly, monkeypatch):
-    search_map, calls = anchor.search_map, []
+    search_map, calls = corrector.search_map, []
 
     def failing_later(*values):
         calls.append(None)
         return search_map(*values) if len(calls) <= 3 else Reason.NOT_ON_MAP
 
-    monkeypatch.setattr(anchor, "search_map", failing_later)
+    monkeypatch.setattr(corrector, "search_map", failing_later)
     flight = flown(ground=hilly, frames=160, fps=10, side_px=256)
     last_fix = flight.states.rindex("f")
     assert flight.states[last_fix + 1 :] == "c" * (159 - last_fix)
@@ -110,7 +110,7 @@ def test_the_infrared_frame_is_used_when_the_visible_one_is_lost(flown):
 
 
 def test_no_frame_waits_for_a_search_in_the_background(flown, monkeypatch):
-    search_map, released = anchor.search_map, []
+    search_map, released = corrector.search_map, []
 
     def held_up(*values):
         while not released:
@@ -120,12 +120,14 @@ def test_no_frame_waits_for_a_search_in_the_background(flown, monkeypatch):
     def release_later(index, shots):
         if index >= 10:
             released.append(None)
-            trackers[0]._pending[2].result() if trackers[0]._pending else None
+            trackers[0]._pending.answer.result() if trackers[0]._pending else None
         return shots[index]
 
-    trackers, begin = [], anchor.Anchor.__init__
-    monkeypatch.setattr(anchor.Anchor, "__init__", lambda self, *values: trackers.append(self) or begin(self, *values))
-    monkeypatch.setattr(anchor, "search_map", held_up)
+    trackers, begin = [], corrector.Corrector.__init__
+    monkeypatch.setattr(
+        corrector.Corrector, "__init__", lambda self, *values: trackers.append(self) or begin(self, *values)
+    )
+    monkeypatch.setattr(corrector, "search_map", held_up)
     flight = flown(release_later, frames=18, options={"background": True})
     assert flight.states[:10] + flight.states[-3:] == "l" * 10 + "fff"
     assert np.nanmax(flight.misses_m) < 4  # the first frame's match is applied 20 m later

@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from navmatch.core.types import Array
-from navmatch.tracking.views import distorted, squared_radius
+from navmatch.tracking.frames.views import distorted, squared_radius
 
 NOISE_PX = 0.5
 ROBUST_PX = (8.0, 3.0, 1.5, 1.0)  # the scale of the Cauchy loss, step by step
@@ -125,36 +125,38 @@ class _NormalEquations:
         self._held_slope = np.zeros((2, 2))
         self._slope = slice(6 * count, 6 * count + 2)
         self._calibration = slice(6 * count + 2, 6 * count + 6)
-        by_point, by_camera, pixel_misses = self._weighted_slopes(bundle, focal_px, robust_px)
+        by_point, by_camera, pixel_misses = self._weighted_jacobians(bundle, focal_px, robust_px)
 
         # For each landmark, two rows for each view of it, and a last one for its earlier level.
-        slopes = np.zeros((landmarks, 2 * count + 1, self._calibration.stop))
-        point_slopes = np.zeros((landmarks, 3, 2 * count + 1))
+        jacobian = np.zeros((landmarks, 2 * count + 1, self._calibration.stop))
+        by_points = np.zeros((landmarks, 3, 2 * count + 1))
         misses = np.empty((landmarks, 2 * count + 1, 1))
         for index in range(count):
             rows = slice(2 * index, 2 * index + 2)
-            slopes[:, rows, 6 * index : 6 * index + 6] = by_camera[index, ..., :6]
-            slopes[:, rows, -4:-2] = by_camera[index, ..., 6:]
-        point_slopes[..., :-1] = by_point.transpose(1, 3, 0, 2).reshape(landmarks, 3, -1)
+            jacobian[:, rows, 6 * index : 6 * index + 6] = by_camera[index, ..., :6]
+            jacobian[:, rows, -4:-2] = by_camera[index, ..., 6:]
+        by_points[..., :-1] = by_point.transpose(1, 3, 0, 2).reshape(landmarks, 3, -1)
         misses[:, :-1] = pixel_misses.transpose(1, 0, 2).reshape(landmarks, -1, 1)
-        slopes[:, -1, self._slope] = (bundle.points[:, :2] - bundle.poses[0].position[:2]) / bundle.level_sigma[:, None]
-        point_slopes[:, 2, -1] = 1 / bundle.level_sigma
+        jacobian[:, -1, self._slope] = (bundle.points[:, :2] - bundle.poses[0].position[:2]) / bundle.level_sigma[
+            :, None
+        ]
+        by_points[:, 2, -1] = 1 / bundle.level_sigma
         misses[:, -1, 0] = (bundle.level - bundle.points[:, 2]) / bundle.level_sigma
 
-        point_information = point_slopes @ point_slopes.transpose(0, 2, 1)
+        point_information = by_points @ by_points.transpose(0, 2, 1)
         point_information += 1e-4 * bundle.level_sigma[:, None, None] ** -2 * np.eye(3)
         self._point_covariance = np.linalg.inv(point_information)
-        coupling = point_slopes @ slopes
+        coupling = by_points @ jacobian
         self._point_gain = self._point_covariance @ coupling
-        self._point_step = (self._point_covariance @ (point_slopes @ misses))[..., 0]
+        self._point_step = (self._point_covariance @ (by_points @ misses))[..., 0]
 
-        slopes = slopes.reshape(-1, slopes.shape[2])
-        coupling = coupling.reshape(-1, slopes.shape[1])
-        self._information = slopes.T @ slopes - coupling.T @ self._point_gain.reshape(coupling.shape)
-        self._pull = slopes.T @ misses.ravel() - coupling.T @ self._point_step.ravel()
+        jacobian = jacobian.reshape(-1, jacobian.shape[2])
+        coupling = coupling.reshape(-1, jacobian.shape[1])
+        self._information = jacobian.T @ jacobian - coupling.T @ self._point_gain.reshape(coupling.shape)
+        self._pull = jacobian.T @ misses.ravel() - coupling.T @ self._point_step.ravel()
 
     @staticmethod
-    def _weighted_slopes(bundle: Bundle, focal_px: float, robust_px: float) -> tuple[Array, Array, Array]:
+    def _weighted_jacobians(bundle: Bundle, focal_px: float, robust_px: float) -> tuple[Array, Array, Array]:
         offsets, expected, depths = _projected(bundle)
         misses = bundle.seen - expected
         errors_px2 = focal_px**2 * (misses[..., :1] ** 2 + misses[..., 1:] ** 2)
@@ -191,10 +193,10 @@ class _NormalEquations:
     def _add_tilt(self, index: int, pose: Pose, readings: Readings, calibration: Array) -> None:
         ahead_and_left = _ahead_and_left(pose)
         lean = ahead_and_left @ (pose.world_from_camera @ readings.down)[:2]
-        slopes = np.zeros((2, len(self._pull)))
-        slopes[:, 6 * index + 3 : 6 * index + 5] = ahead_and_left @ [[0, 1], [-1, 0]]
-        slopes[:, -2:] = -np.eye(2)
-        self._add(slopes, calibration[PITCH:] - lean, readings.tilt_sigma_rad)
+        jacobian = np.zeros((2, len(self._pull)))
+        jacobian[:, 6 * index + 3 : 6 * index + 5] = ahead_and_left @ [[0, 1], [-1, 0]]
+        jacobian[:, -2:] = -np.eye(2)
+        self._add(jacobian, calibration[PITCH:] - lean, readings.tilt_sigma_rad)
 
     def _add_altitude(self, index: int, bundle: Bundle, scale: Scale) -> None:
         """A level flight shows which way is level, whatever the scale. In a climb the scale's error hides that."""
@@ -203,16 +205,16 @@ class _NormalEquations:
             return
         climb_m = altitude_m - first_m
         sigma_m = ALTIMETER_SIGMA_M + (CLIMB_ERROR + 3 * scale.error) * abs(climb_m)
-        slopes = np.zeros((1, len(self._pull)))
-        slopes[0, 6 * index + 2] = -scale.metres
+        jacobian = np.zeros((1, len(self._pull)))
+        jacobian[0, 6 * index + 2] = -scale.metres
         climbed_m = (bundle.poses[0].position[2] - bundle.poses[index].position[2]) * scale.metres
-        self._add(slopes, np.array([climb_m - climbed_m]), np.array([sigma_m]))
+        self._add(jacobian, np.array([climb_m - climbed_m]), np.array([sigma_m]))
 
-    def _add(self, slopes: Array, misses: Array, sigmas: Array) -> None:
+    def _add(self, jacobian: Array, misses: Array, sigmas: Array) -> None:
         """An instrument that is far off counts for less and less."""
         weights = 1 / (sigmas**2 + (misses / 3) ** 2)
-        self._information += slopes.T * weights @ slopes
-        self._pull += slopes.T @ (weights * misses)
+        self._information += jacobian.T * weights @ jacobian
+        self._pull += jacobian.T @ (weights * misses)
 
     def stepped(self, bundle: Bundle) -> tuple[Bundle, float]:
         """The bundle after one step, and by about what angle that moved the last view."""

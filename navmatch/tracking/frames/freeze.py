@@ -18,7 +18,7 @@ ALIKE = 0.8  # the least correlation of a repeated frame, with new noise and com
 STILL_PX = 0.02  # of the thumbnail; even a gimbal's picture shakes more
 TURN_DEG, TILT_DEG, CLIMB_M, CLIMB_SHARE, MOVE_M = 20.0, 10.0, 3.0, 0.2, 10.0  # well past the instruments' noise
 
-Instruments = tuple[Prior, Gnss | None]
+Telemetry = tuple[Prior, Gnss | None]
 
 
 class Freeze:
@@ -27,7 +27,7 @@ class Freeze:
     def __init__(self) -> None:
         self._seen = np.zeros((REMEMBERED, math.prod(THUMBNAIL)), np.float32)
         self._count = 0
-        self._instruments: Instruments = Prior(), None  # as they were when the picture last changed
+        self._telemetry: Telemetry = Prior(), None  # as they were when the picture last changed
         self._thumbnail = np.zeros(THUMBNAIL[::-1], np.float32)
         self._frozen = False
         self._looped = False
@@ -40,15 +40,15 @@ class Freeze:
         likeness = cv2.gemm(self._seen, self._thumbnail.reshape(-1, 1), 1, np.empty(0), 0)
         self._looped = self.changed and _same(self._thumbnail, self._seen[likeness.argmax()])
 
-    def is_frozen(self, moving: bool, instruments: Instruments) -> bool:
+    def is_frozen(self, moving: bool, telemetry: Telemetry) -> bool:
         """Call it after `see`. `moving` is whether the picture must have changed since the last frame."""
         if self.changed and not (self._looped and (moving or self._frozen)):
             self._seen[self._count % REMEMBERED] = self._thumbnail.ravel()
             self._count += 1
-            self._instruments = instruments
+            self._telemetry = telemetry
             self._frozen = False
         else:
-            self._frozen = self._frozen or moving or _moved(self._instruments, instruments)
+            self._frozen = self._frozen or moving or _moved(self._telemetry, telemetry)
         return self._frozen
 
 
@@ -75,7 +75,7 @@ def _same(thumbnail: Array, other: Array) -> bool:
     return True
 
 
-def _moved(before: Instruments, now: Instruments) -> bool:
+def _moved(before: Telemetry, now: Telemetry) -> bool:
     (earlier, earlier_gnss), (prior, gnss) = before, now
     for name, most_deg in (("heading_deg", TURN_DEG), ("pitch_deg", TILT_DEG), ("roll_deg", TILT_DEG)):
         angles = getattr(earlier, name), getattr(prior, name)

@@ -1,4 +1,4 @@
-"""The camera's motion and the ground's shape, from the frames alone.
+"""A sliding window of keyframes, their landmarks and the latest frame.
 
 Corners are followed from the latest keyframe, and a window of keyframes is adjusted together with each new frame. A
 run of odometry starts with the camera at the origin, one unit above the ground, with a yaw of 0.
@@ -12,9 +12,9 @@ import numpy as np
 
 from navmatch.core.geometry import apply
 from navmatch.core.types import Array
-from navmatch.tracking import flow
-from navmatch.tracking.bundle import FOCAL, RADIAL, Bundle, Pose, Readings, Scale, Solution, adjust
-from navmatch.tracking.views import Pinhole, View
+from navmatch.tracking.frames.views import Pinhole, View
+from navmatch.tracking.odometry import flow
+from navmatch.tracking.odometry.bundle import FOCAL, RADIAL, Bundle, Pose, Readings, Scale, Solution, adjust
 
 KEYFRAMES = 5
 KEYFRAME_BASELINE = 0.06  # heights
@@ -27,6 +27,7 @@ MIN_SPREAD = 0.07  # of the view; the inliers' deviation across their narrow way
 FLATTEST_RAY = 0.25  # the sine of its angle below the horizon
 NEW_LEVEL_SIGMA, BEST_LEVEL_SIGMA = 0.4, 0.02  # heights
 TRIANGULATED = 0.065  # heights, of a landmark's level
+SCALE_LOST, SCALE_HELD = 0.08, 0.4  # shares of the landmarks that are triangulated
 TIPPED_RAD, LEAST_LEVELLING = math.radians(2), 0.025
 GROUND_SHARE = 0.65  # ground is level more nearly than an aircraft is
 CALIBRATION_SHARE = 0.1  # of a window's information that is kept, since windows overlap and their errors persist
@@ -73,9 +74,10 @@ class Odometry:
         self.keyframe = Keyframe(view, self.pose)
         self.keyframes = 1
         self.levellings = 0
-        self.triangulated = 0.0  # the share of the landmarks in sight whose level is known
-        self._of_ground = of_ground
-        self.tipped = False  # whether the latest keyframe has much changed the tilt of the one before
+        self.scale_breaks = 0
+        self._scale_held = False
+        self.of_ground = of_ground
+        self.shifted = False  # whether earlier keyframes no longer fit the latest, in tilt or in scale
         self._views = [view]
         self._window = Bundle(
             poses=(self.pose,),
@@ -106,7 +108,7 @@ class Odometry:
         return max(self.ground_z - float(self.pose.position[2]), 1e-3)
 
     def followed_point(self, pose: Pose) -> Array:
-        if not self._of_ground:
+        if not self.of_ground:
             return pose.position
         axis = pose.world_from_camera[:, 2]
         return pose.position + axis / max(axis[2], FLATTEST_RAY) * (self.ground_z - pose.position[2])
@@ -178,7 +180,7 @@ class Odometry:
             seen=np.concatenate([window.seen, seen]),
         )
         solution = adjust(grown, self._nominal.focal_px, scale)
-        if self._of_ground:
+        if self.of_ground:
             solution = replace(solution, bundle=self._on_the_same_ground(solution.bundle))
         inliers_px = found_px[solution.errors_px[-1, followed] < INLIER_PX]
         if len(inliers_px) < MIN_INLIERS or not _spread(inliers_px / view.picture.size):
@@ -220,12 +222,12 @@ class Odometry:
         window = replace(solution.bundle, seen=seen)
         in_sight = np.isfinite(seen[-1, :, 0])
         measured = np.minimum(solution.level_sigma, window.level_sigma) < TRIANGULATED * self.height
-        self.triangulated = float(measured[in_sight].mean())
+        rescaled = self._note_scale(float(measured[in_sight].mean()))
         window = self._levelled_by_ground(window, in_sight & measured)
         self.pose = window.poses[-1]
         self.keyframes += 1
         tip = window.poses[-2].world_from_camera @ self.keyframe.pose.world_from_camera.T
-        self.tipped = bool(tip[2, 2] < math.cos(TIPPED_RAD))
+        self.shifted = rescaled or bool(tip[2, 2] < math.cos(TIPPED_RAD))
         # Without parallax, as in a turn on the spot, noise would draw the landmarks toward the camera.
         self.surface_points = window.points[in_sight]
         if (in_sight & measured).sum() >= MIN_INLIERS:
@@ -243,6 +245,18 @@ class Odometry:
         self._views = [*self._views, step.view][-len(window.poses) :]
         self.keyframe = Keyframe(step.view, self.pose)
         self._add_landmarks()
+
+    def _note_scale(self, triangulated_share: float) -> bool:
+        """Triangulated landmarks carry the scale. True when it has been lost with them, and is now held again."""
+        if self._scale_held and triangulated_share < SCALE_LOST:
+            self._scale_held = False
+            self.scale_breaks += 1
+        elif not self._scale_held and triangulated_share > SCALE_HELD:
+            self._scale_held = True
+            if self.scale_breaks:
+                self.scale_breaks += 1
+                return True
+        return False
 
     def _levelled_by_ground(self, window: Bundle, triangulated: Array) -> Bundle:
         """Where no instrument gives a tilt, tip the world, less each time, toward level ground and level flight."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from navmatch.core.geometry import centre
 from navmatch.core.types import Array
-from navmatch.tracking.surface import Surface
+from navmatch.tracking.mosaic.surface import Surface
 
 TILE_PX, MOSAIC_PX = 280, 260  # the most along the side of a square one
 TILE_REACH = 2.4  # times the median distance of a surface's points from its middle; further off they are too sparse

@@ -5,7 +5,7 @@ import numpy as np
 
 from navmatch.core.geometry import apply, bounds, grid
 from navmatch.core.types import Array
-from navmatch.tracking.views import Pinhole, View
+from navmatch.tracking.frames.views import Pinhole, View
 
 CORNERS = 240
 WINDOW_PX = 15

@@ -9,8 +9,8 @@ import numpy as np
 from navmatch.core.geometry import pixel_grid
 from navmatch.core.types import Array
 from navmatch.imagery.pixels import Picture, resize
-from navmatch.tracking.odometry import Keyframe
-from navmatch.tracking.views import Pinhole
+from navmatch.tracking.frames.views import Pinhole
+from navmatch.tracking.odometry.window import Keyframe
 
 CELL_PX = 6  # of the grid on which the landmarks' levels are spread
 FLATTEST_RAY = 0.3  # the sine of its angle below the horizon

@@ -11,21 +11,22 @@ from navmatch.imagery.arrays import MIN_SIDE_PX, checked
 from navmatch.imagery.pixels import Picture, resize
 from navmatch.imagery.texture import has_texture
 from navmatch.locate.locator import Locator
-from navmatch.tracking.freeze import Freeze, Instruments
-from navmatch.tracking.lag import Lag
-from navmatch.tracking.overlay import Overlay
-from navmatch.tracking.views import Lens, View
+from navmatch.tracking.frames.freeze import Freeze, Telemetry
+from navmatch.tracking.frames.lag import Lag
+from navmatch.tracking.frames.overlay import Overlay
+from navmatch.tracking.frames.views import Lens, View
 
 Sensor = Literal["visible", "infrared"]
 
 
 @dataclass(frozen=True, eq=False)
-class Seen:
+class Usable:
     """One sensor's frame that is fit to be followed."""
 
     sensor: Sensor
     view: View
     unmasked: Picture
+    overlay: Overlay
     lag_s: float
 
 
@@ -61,8 +62,8 @@ class Streams:
         return pictures
 
     def usable(
-        self, time_s: float, pictures: dict[Sensor, Picture], moving: bool, instruments: Instruments
-    ) -> list[Seen] | str:
+        self, time_s: float, pictures: dict[Sensor, Picture], moving: bool, telemetry: Telemetry
+    ) -> list[Usable] | str:
         """The frames that can be followed, the visible one first; or the reason why there is none."""
         if not pictures:
             return "no_frame"
@@ -71,18 +72,28 @@ class Streams:
         for sensor, picture in textured.items():
             self._freezes[sensor].see(picture)
         moving = moving or (len(textured) == 2 and any(self._freezes[sensor].changed for sensor in textured))
-        fresh = [sensor for sensor in textured if not self._freezes[sensor].is_frozen(moving, instruments)]
+        fresh = [sensor for sensor in textured if not self._freezes[sensor].is_frozen(moving, telemetry)]
         if not fresh:
             return "frozen" if textured else "no_texture"
         if len(fresh) == 2:
             self._lag.measure(time_s, masked["visible"], masked["infrared"])
-        seen = []
+        frames = []
         if "visible" in fresh:
             other = masked["infrared"] if len(fresh) == 2 and self._lag.in_step else None
-            seen.append(Seen("visible", View(masked["visible"], other), pictures["visible"], 0.0))
+            frames.append(
+                Usable("visible", View(masked["visible"], other), pictures["visible"], self.overlays["visible"], 0.0)
+            )
         if "infrared" in fresh:
-            seen.append(Seen("infrared", View(masked["infrared"]), pictures["infrared"], self._lag.seconds))
-        return seen
+            frames.append(
+                Usable(
+                    "infrared",
+                    View(masked["infrared"]),
+                    pictures["infrared"],
+                    self.overlays["infrared"],
+                    self._lag.seconds,
+                )
+            )
+        return frames
 
     def _blank_for(self, infrared: Array) -> Array:
         """Stands in for a visible frame that was lost, so that the infrared one keeps its place in that view."""

@@ -7,7 +7,6 @@ import numpy as np
 from navmatch.core.types import Array
 
 UNKNOWN_SPEED_M_S = 25.0
-HARDEST_M_S2 = 25.0  # no aircraft that navigates by the ground manoeuvres harder
 
 
 @dataclass(frozen=True)

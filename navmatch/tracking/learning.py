@@ -10,11 +10,12 @@ from navmatch.core.errors import InputError
 from navmatch.core.geo import offsets_m, wrap_lon
 from navmatch.core.priors import Prior
 from navmatch.maps import ReferenceMap
-from navmatch.tracking.bundle import FOCAL, PITCH, RADIAL, ROLL
-from navmatch.tracking.estimator import CLOCK, MAP, NOISE, POSITION, Estimate
+from navmatch.tracking.estimator.settings import NOISE
+from navmatch.tracking.estimator.state import CLOCK, MAP, POSITION, Estimate
+from navmatch.tracking.frames.views import Lens
 from navmatch.tracking.learnt import Learnt
-from navmatch.tracking.odometry import Calibration
-from navmatch.tracking.views import Lens
+from navmatch.tracking.odometry.bundle import FOCAL, PITCH, RADIAL, ROLL
+from navmatch.tracking.odometry.window import Calibration
 
 RADIAL_SIGMA = 0.03
 ANY_LENS_SIGMAS = 0.15, 0.06  # of the focal length and the distortion, where there is no calibration
@@ -40,24 +41,24 @@ def first_calibration(camera: Camera | None, prior: Prior, lens: Lens, learnt: L
 
 def with_learnt(estimate: Estimate, learnt: Learnt, reference: ReferenceMap) -> Estimate:
     """A map's offset holds for that map only, and less well the further from where it was learnt."""
-    estimate = estimate.freed(CLOCK, 0, learnt.clock_offset_s)
+    estimate = estimate.reset(CLOCK, 0, learnt.clock_offset_s)
     if learnt.map_name != reference.path.resolve().name:
         log.warning("the offset that was learnt is of the map %s, and is not used on this one", learnt.map_name)
         return estimate
-    whole_m = estimate.map_shares_m[0]
+    whole_m = estimate.whole_map_sigma_m
     if whole_m == 0:
         return estimate
     here = reference.planes[0].middle_lon_lat if estimate.origin is None else estimate.origin
     kept = math.exp(-math.hypot(*offsets_m(here, np.array([learnt.lon, learnt.lat]))) / NOISE.map_m)
     sigma = min(1.0, math.sqrt((kept * learnt.map_sigma_m / whole_m) ** 2 + 1 - kept**2))
-    return estimate.freed(MAP, sigma, kept * np.array([learnt.map_north_m, learnt.map_east_m]) / whole_m)
+    return estimate.reset(MAP, sigma, kept * np.array([learnt.map_north_m, learnt.map_east_m]) / whole_m)
 
 
 def learnt_from(estimate: Estimate, calibration: Calibration, lens: Lens, reference: ReferenceMap) -> Learnt:
     sigmas = np.sqrt(np.linalg.inv(calibration.information).diagonal()).tolist()
     values = calibration.values.tolist()
     lon, lat = estimate.lon_lat(estimate.vector(POSITION)).tolist()
-    whole_m = estimate.map_shares_m[0]
+    whole_m = estimate.whole_map_sigma_m
     offset_m = whole_m * estimate.vector(MAP)
     return Learnt(
         map_name=reference.path.resolve().name,

@@ -1,0 +1,1 @@
+"""The ground that recent frames have seen, as a map would show it."""
