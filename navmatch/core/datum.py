@@ -11,8 +11,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import pyproj
-from pyproj.aoi import AreaOfInterest
-from pyproj.transformer import TransformerGroup
+from pyproj.transformer import AreaOfInterest, TransformerGroup
 
 WGS84_RADIUS_M = 6_378_137
 WGS84_INVERSE_FLATTENING = 298.257223563
@@ -102,7 +101,7 @@ def _choose(crs: pyproj.CRS, rough: pyproj.Transformer, lon: float, lat: float) 
 def _stated_shift_error_m(crs: pyproj.CRS) -> float | None:
     """The error of the shift that a file carries itself. None where that is only a placeholder of zeros."""
     assert crs.coordinate_operation
-    shift = crs.coordinate_operation.towgs84
+    shift = list(crs.coordinate_operation.towgs84)
     if any(shift[3:]):
         return SEVEN_PARAMETER_ERROR_M
     if any(shift):

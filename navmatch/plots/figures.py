@@ -133,7 +133,8 @@ def _draw_aircraft(axes: Axes, camera: CameraFix, point_m: Array) -> None:
     marker = MarkerStyle("o")
     if camera.airframe_heading_deg is not None:
         marker = MarkerStyle(Polyline(ARROWHEAD), transform=Affine2D().rotate_deg(-camera.airframe_heading_deg))
-    axes.scatter(*point_m, marker=marker, s=170, color=BLUE, edgecolors="white", label="the aircraft", zorder=7)
+    east_m, south_m = point_m
+    axes.scatter(east_m, south_m, marker=marker, s=170, color=BLUE, edgecolors="white", label="the aircraft", zorder=7)
     axes.add_patch(ellipse)
 
 
