@@ -1,11 +1,12 @@
 """What a figure was measured on."""
 
-import os
 import platform
 import re
 from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
+
+from navmatch.models.runtime import usable_cores
 
 PACKAGES = ("navmatch", "numpy", "opencv-contrib-python-headless", "onnxruntime", "rasterio")
 
@@ -15,7 +16,7 @@ def machine() -> dict[str, str]:
     with suppress(OSError, IndexError):
         processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
     facts = {
-        "processor": f"{processor}, {os.cpu_count()} cores",
+        "processor": f"{processor}, {usable_cores()} cores",
         "system": platform.system(),
         "python": platform.python_version(),
     }

@@ -19,6 +19,7 @@ from navmatch.tracking.odometry.bundle import UNKNOWN_TILT_RAD, Pose, Readings
 
 READING_S = 0.5  # readings closer than this share their noise, and together count as one
 COMPASS_SIGMA_DEG, SPEED_SIGMA_M_S = 4.0, 0.7
+RELIEF_S = 15.0
 GIMBAL_NOISE_SHARE = 0.25
 HEIGHT_NOISE = 0.06  # a share; the ground below is not quite the ground in sight
 UNKNOWN_HEIGHT_MAP_PX = 300  # where nothing tells, the search for the scale starts here
@@ -97,7 +98,9 @@ class Instruments:
             estimate = with_heading(estimate, heading_rad, math.radians(COMPASS_SIGMA_DEG) * repeats, bias_rad)
         if height_m := self._height_m(lens, estimate):
             oblique = math.sqrt(1 - self._level_from_camera[2, 2] ** 2)
-            estimate = with_height(estimate, height_m, HEIGHT_NOISE * repeats, prior.scale_error * (0.7 + oblique))
+            # Odometry measures the ground in sight, whose difference from the ground below changes only slowly.
+            slow = math.sqrt(max(1.0, RELIEF_S / dt)) if estimate.motion.inliers else repeats
+            estimate = with_height(estimate, height_m, HEIGHT_NOISE * slow, prior.scale_error * (0.7 + oblique))
         if prior.velocity_en_m_s:
             estimate = with_velocity(estimate, prior.velocity_en_m_s, SPEED_SIGMA_M_S * repeats)
         return estimate

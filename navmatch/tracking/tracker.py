@@ -1,5 +1,6 @@
 """Frames with times in; a position and a velocity out. Odometry carries the position, and the map corrects it."""
 
+import logging
 import math
 from dataclasses import replace
 from functools import partial
@@ -37,6 +38,8 @@ LOST_SPANS, LOST_M = 0.25, 80.0  # a sigma past both is no position
 BRAKING_M_S2, CRAWL_M_S = 6.0, 0.3  # an aircraft that was faster than these allow cannot have stopped
 MOVED_PX = 0.5
 
+log = logging.getLogger(__name__)
+
 
 class Tracker:
     """Follows one aircraft. docs/tracking.md explains how.
@@ -73,6 +76,7 @@ class Tracker:
         self._time_s = -math.inf
         self._measured_s = -math.inf
         self._span_heights = 1.0
+        self._off_terrain = False
 
     def update(
         self,
@@ -258,7 +262,19 @@ class Tracker:
         if self._fixed_s is not None:
             point = replace(point, since_fix_s=self._time_s - self._fixed_s)
         point = reporting.with_heading(reporting.with_position(point, bank.flown), bank.flown, instruments)
-        return reporting.with_height(point, bank.flown, self._run, self.locator.dem) if self.locator.camera else point
+        if self.locator.camera is None:
+            return point
+        if fixed:
+            self._check_terrain(point)
+        return reporting.with_height(point, bank.flown, self._run, self.locator.dem)
+
+    def _check_terrain(self, point: TrackPoint) -> None:
+        terrain = self.locator.dem
+        if terrain and not self._off_terrain and not terrain.covers(np.array([point.lon, point.lat])):
+            self._off_terrain = True
+            log.warning(
+                "%s: has no height at %.5f, %.5f, so there is no altitude there", terrain.path, point.lat, point.lon
+            )
 
 
 def _continuing(run: Run, frames: list[Usable]) -> Usable | None:

@@ -67,6 +67,7 @@ def flown(world, reference):
             camera=flight.camera if camera else None,
             map_error_m=options.pop("map_error_m"),
             alignment=options.pop("alignment", None),
+            dem=options.pop("dem", None),
         )
         points = []
         with Tracker(locator, **options) as tracker:

@@ -44,6 +44,19 @@ def test_a_fix_must_lie_where_the_aircraft_can_have_got_to(flown, world, scene, 
     assert "f" not in flight.states[8:]
 
 
+def test_ground_that_repeats_gives_no_far_fix_after_cloud(flown, scene, tmp_path):
+    ground = np.tile(scene[200:320, 40:160], (6, 7, 1))[:640, :768]  # a block every 60 m
+    start_px = flown(frames=1).shots[0].centre_px
+    near_start = np.hypot(*(np.dstack(np.mgrid[:640, :768][::-1]) - start_px).T).T < 110
+    ground[near_start] = scene[near_start]
+    write_scene(tmp_path / "map.tif", ground[..., :3])
+    with navmatch.open_map(tmp_path / "map.tif") as reference:
+        flight = flown(ground=(reference, ground, None), frames=50, fps=2, blackouts=[range(8, 24)])
+    assert flight.states[7] == "f"
+    assert "ambiguous" in {point.reason for point in flight.points[24:]}
+    assert flight.worst_sigmas < 3.5
+
+
 def test_text_on_the_screen_is_not_taken_for_a_hover(flown):
     rng = np.random.default_rng(0)
 

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from rasterio import Affine
 
-from navmatch import Alignment, InputError, Locator, Prior, Tracker
+from navmatch import Alignment, InputError, Locator, Prior, Tracker, open_dem
 from navmatch.core.results import Reason
 from navmatch.tracking.fixes import corrector
 
@@ -107,6 +108,24 @@ def test_the_infrared_frame_is_used_when_the_visible_one_is_lost(flown):
     flight = flown(narrower, infrared=True, frames=8, options={"alignment": rig})
     assert flight.states[-4:] == "ffff"
     assert flight.misses_m[-1] < 4
+
+
+def test_a_terrain_model_gives_the_altitude_or_is_said_to_miss(flown, raster, world, caplog):
+    heights_m = np.full((64, 77), 400, np.float32)
+    coarse = world.transform * Affine.scale(10)
+    with open_dem(raster("dem.tif", heights_m, transform=coarse)) as dem:
+        last = flown(frames=6, options={"dem": dem}).points[-1]
+    assert (last.height_m, last.altitude_m) == pytest.approx((100.7, 500.7), abs=2)
+    assert not caplog.text
+    with open_dem(raster("far.tif", heights_m, transform=Affine.translation(9000, 0) * coarse)) as dem:
+        assert flown(frames=6, options={"dem": dem}).points[-1].altitude_m is None
+    assert caplog.text.count("far.tif: has no height") == 1
+
+
+def test_stills_too_far_apart_for_odometry_are_fixed_by_the_map_alone(flown):
+    flight = flown(frames=6, fps=0.2, speed_m_s=16, span_px=170)
+    assert flight.states[2:] == "ffff"
+    assert flight.worst_sigmas < 3
 
 
 def test_no_frame_waits_for_a_search_in_the_background(flown, monkeypatch):

@@ -29,7 +29,7 @@ class Fixes:
     doubt_m_s: float = 5.0
     # Evidence is in nats past the integrity check's threshold; each makes a false match e times as rare.
     sure_spans: float = 0.1  # a track with a smaller sigma leaves a false match almost no room
-    begin_nats: float = 5.0
+    begin_nats: float = 4.0
     begin_frames: int = 2
     jump_nats: float = 12.0
     jump_frames: int = 3
