@@ -15,6 +15,7 @@ from navmatch.tracking.odometry.window import KEYFRAMES, Calibration, Odometry, 
 HARDEST_M_S2 = 25.0  # no aircraft that navigates by the ground manoeuvres harder
 JUMP_HEIGHTS = 0.05  # a smaller step that nothing explains may be odometry's own
 RICH_INLIERS = 80
+SPARSE_SPANS = 0.3  # with more than this between frames, odometry often breaks though nothing is wrong
 JITTER_FACTOR = 2.0  # the corners' errors are not independent, as an adjustment takes them to be
 BEST_JITTER_HEIGHTS = 2e-4
 CLIMB_DRIFT = 0.06  # of the rate of climb, that may be taken for a level velocity
@@ -48,6 +49,7 @@ class Run:
         self._from_keyframe = np.zeros(3)
         self._move_per_s = np.zeros(3)
         self._turn_per_s = 0.0
+        self._last_move = math.inf
         self.motion = self._motion(inliers=0)
         self._climbed_from = readings.altitude_m, self.motion
 
@@ -67,6 +69,11 @@ class Run:
     def speed(self) -> float:
         """Between the last two frames."""
         return float(np.linalg.norm(self._move_per_s))
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether its frames lie far apart, as a survey's stills do. A run of one frame counts as such."""
+        return self._last_move > SPARSE_SPANS * self.span
 
     def must_overlap(self, time_s: float) -> bool:
         """Whether the last frame was so rich and so recent that this one must show some of the same ground."""
@@ -124,6 +131,7 @@ class Run:
         self._from_keyframe = self._from_keyframe + move
         self._way = self._way + move
         self._move_per_s = move / dt
+        self._last_move = float(np.linalg.norm(move))
         self._turn_per_s = math.remainder(step.pose.yaw_rad - self.odometry.pose.yaw_rad, math.tau) / dt
 
         noise_px = max(float(np.nanmedian(step.solution.errors_px[-1])), 0.05)

@@ -136,7 +136,7 @@ class Corrector:
         admitted = admits(guide, match.fix)
         has_track = self.schedule.fixed_s is not None
         # Frames too far apart for odometry leave a track unsure, but each strong match then confirms the last.
-        follows_a_fix = self._believed is not None and self._believed.run.frames == 1
+        follows_a_fix = self._believed is not None and self._believed.run.is_sparse
         strong = follows_a_fix and match.margin_nats >= FIXES.begin_nats
         if admitted and has_track and (guide.sigma(POSITION) < sure_m or strong):
             return self._believe(bank, match, run, jumps=False)
