@@ -1,21 +1,24 @@
-# Each target sets up what it needs, in .venv.
+# Each target sets up what it needs, in .venv; `wheel` uses a temporary environment.
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint wheel
 
 demo: $(VENV)/.base
 	$(BIN)/navmatch demo
 
 test: $(VENV)/.dev
-	$(BIN)/pytest
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+wheel:
+	PYTHON=$(PYTHON) .ci/wheel
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
