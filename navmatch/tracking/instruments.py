@@ -41,7 +41,8 @@ class Altimeter:
         above_m = prior.above_takeoff_m
         self.climb_m = 0.0 if above_m is None or self._above_m is None else above_m - self._above_m
         self._above_m = above_m
-        if has_flown or above_m is None or abs(above_m) > ON_GROUND_M or (gnss and self._has_moved(gnss)):
+        moving = has_flown or math.hypot(*prior.velocity_en_m_s or (0, 0)) > 3 * SPEED_SIGMA_M_S
+        if moving or above_m is None or abs(above_m) > ON_GROUND_M or (gnss and self._has_moved(gnss)):
             self.airborne = True
 
     def _has_moved(self, gnss: Gnss) -> bool:

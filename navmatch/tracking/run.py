@@ -14,6 +14,7 @@ from navmatch.tracking.odometry.window import KEYFRAMES, Calibration, Odometry, 
 
 HARDEST_M_S2 = 25.0  # no aircraft that navigates by the ground manoeuvres harder
 JUMP_HEIGHTS = 0.05  # a smaller step that nothing explains may be odometry's own
+SHORTEST_STEP_S = 0.02  # frames that are stamped closer than this arrived in a burst
 RICH_INLIERS = 80
 SPARSE_SPANS = 0.3  # with more than this between frames, odometry often breaks though nothing is wrong
 JITTER_FACTOR = 2.0  # the corners' errors are not independent, as an adjustment takes them to be
@@ -130,9 +131,11 @@ class Run:
         move = _from_keyframe(step) - self._from_keyframe
         self._from_keyframe = self._from_keyframe + move
         self._way = self._way + move
-        self._move_per_s = move / dt
+        self._move_per_s = move / max(dt, SHORTEST_STEP_S)
         self._last_move = float(np.linalg.norm(move))
-        self._turn_per_s = math.remainder(step.pose.yaw_rad - self.odometry.pose.yaw_rad, math.tau) / dt
+        self._turn_per_s = math.remainder(step.pose.yaw_rad - self.odometry.pose.yaw_rad, math.tau) / max(
+            dt, SHORTEST_STEP_S
+        )
 
         noise_px = max(float(np.nanmedian(step.solution.errors_px[-1])), 0.05)
         variance = np.trace(step.solution.last_covariance[:2, :2]) * (JITTER_FACTOR * noise_px / NOISE_PX) ** 2

@@ -33,10 +33,12 @@ from navmatch.tracking.run import Run
 __all__ = ["TrackPoint", "Tracker"]
 
 RESUME_S = 2.0  # odometry bridges a gap in the frames up to this long
+LONGEST_STEP_S = 60.0  # and follows no two frames that lie further apart
 TAKEOFF_RADIUS_M = 25.0  # a start that is known this well is a position in itself
 LOST_SPANS, LOST_M = 0.25, 80.0  # a sigma past both is no position
 BRAKING_M_S2, CRAWL_M_S = 6.0, 0.3  # an aircraft that was faster than these allow cannot have stopped
 MOVED_PX = 0.5
+FLOWN_SPANS = 0.3  # ground that has passed by this far was not seen from a standing aircraft
 
 log = logging.getLogger(__name__)
 
@@ -96,7 +98,7 @@ class Tracker:
         instruments = self._instruments(prior or Prior())
         dt = time_s - self._time_s
         self._time_s = time_s
-        self._altimeter.read(instruments.prior, gnss, has_flown=self._fixed_s is not None)
+        self._altimeter.read(instruments.prior, gnss, self._has_flown)
         bank = self._bank or self._first_bank(instruments)
         if self._calibration is None:  # until a frame has been followed, the latest height is the best
             bank = bank.each(partial(instruments.at_first_height, lens=self._streams.lens, map_gsd_m=self._map_gsd_m))
@@ -107,6 +109,9 @@ class Tracker:
         fault = frames if isinstance(frames, str) else None
         bank = self._coast(bank) if isinstance(frames, str) else self._follow(bank, frames, instruments)
         bank = bank.each(partial(instruments.corrected, lens=self._streams.lens, dt=dt))
+        if gnss and self.locator.camera is None:
+            bank = self._searching_near(bank, gnss)
+            gnss = None
         bank = bank.with_receiver(_as_it_was(gnss, bank.flown, time_s))
         if self._run and fault is None:
             bank = self._corrector.corrected(bank, self._run, self._left_ms(started_s))
@@ -141,6 +146,13 @@ class Tracker:
     @property
     def _fixed_s(self) -> float | None:
         return self._corrector.schedule.fixed_s
+
+    @property
+    def _has_flown(self) -> bool:
+        """By the camera's own account."""
+        if self._fixed_s is not None:
+            return True
+        return self._run is not None and abs(self._run.motion.position) > FLOWN_SPANS * self._run.span
 
     @property
     def _map_gsd_m(self) -> float:
@@ -181,7 +193,7 @@ class Tracker:
         """Carry the run on to one of the frames, or else begin a new run."""
         run, before = self._run, self._bank_of_run
         frame = _continuing(run, frames) if run else None
-        if run is None or before is None or frame is None:
+        if run is None or before is None or frame is None or self._time_s - run.time_s > LONGEST_STEP_S:
             return self._begin(bank, frames[0], instruments)
         time_s = self._time_s - run.lag_s
         scale = Scale(before.flown.scale, before.flown.scale_error)
@@ -235,6 +247,16 @@ class Tracker:
         self._measured_s = time_s
         return prediction.standing(estimate, time_s)
 
+    def _searching_near(self, bank: FilterBank, gnss: Gnss) -> FilterBank:
+        """With no camera, the track is of the ground in sight. A receiver then tells only where to look for that."""
+        vaguest_m = self._vaguest_m(bank)
+        if bank.flown.sigma(POSITION) <= vaguest_m:
+            return bank
+        return bank.each(lambda estimate: estimate.placed(gnss.lon, gnss.lat, 1.2 * vaguest_m))
+
+    def _vaguest_m(self, bank: FilterBank) -> float:
+        return max(LOST_M, LOST_SPANS * self._span_heights * bank.flown.height_m)
+
     def _left_ms(self, started_s: float) -> float | None:
         """The locator's deadline is for all that one frame needs."""
         deadline_ms = self.locator.deadline_ms
@@ -246,8 +268,7 @@ class Tracker:
             return True
         if self._corrector.contradicts_prediction(self._run) and not bank.receiver_in_use:
             return True
-        vaguest_m = max(LOST_M, LOST_SPANS * self._span_heights * bank.flown.height_m)
-        return bank.flown.sigma(POSITION) > vaguest_m or self._time_s - self._measured_s > self._max_coast_s
+        return bank.flown.sigma(POSITION) > self._vaguest_m(bank) or self._time_s - self._measured_s > self._max_coast_s
 
     def _point(self, bank: FilterBank, fault: str | None, instruments: Instruments) -> TrackPoint:
         fixed = fault is None and self._corrector.is_fixed(self._run)

@@ -1,6 +1,7 @@
 """A flight that starts with a satellite receiver."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,6 +10,8 @@ from rasterio import Affine
 import navmatch
 from navmatch import Gnss, InputError
 from navmatch.core.geo import moved
+from navmatch.core.results import Reason
+from navmatch.tracking.fixes import corrector
 from navmatch.tracking.learnt import read_learnt, write_learnt
 
 SLOW = {"fps": 1, "speed_m_s": 8}
@@ -72,6 +75,49 @@ def test_a_receiver_that_is_wrong_from_the_start_is_found_out(flown):
     flight = flown(gnss=receiver(lambda time_s: 70), frames=20, **SLOW)
     assert flight.points[-1].gnss == "rejected"
     assert flight.misses_m[-1] < 4
+
+
+def misreading(**readings):
+    def change(index, shots):
+        telemetry = shots[index].telemetry
+        return replace(
+            shots[index], telemetry=replace(telemetry, **{key: read(telemetry) for key, read in readings.items()})
+        )
+
+    return change
+
+
+@pytest.mark.parametrize(
+    ("change", "off_m"),
+    [
+        (misreading(heading_deg=lambda true: (true.heading_deg + 40) % 360), lambda time_s: 0),
+        (misreading(height_m=lambda true: None, above_takeoff_m=lambda true: 30), lambda time_s: 0),
+        (None, lambda time_s: 400 * (time_s == 0)),
+    ],
+    ids=["compass", "height", "first reading"],
+)
+def test_before_any_fix_a_guess_does_not_displace_the_receiver(flown, monkeypatch, change, off_m):
+    monkeypatch.setattr(corrector, "search_map", lambda *_: Reason.NO_TEXTURE)
+    flight = flown(change, receiver(off_m), frames=16, options={"start": None}, **SLOW)
+    assert {point.gnss for point in flight.points} == {"used"}
+    assert flight.misses_m[-5:].max() < 4
+
+
+def test_cloud_does_not_clear_a_rejected_receiver(flown):
+    def cloud(index, shots):
+        return replace(shots[index], visible=None) if 12 <= index < 28 else shots[index]
+
+    flight = flown(cloud, receiver(lambda time_s: 60 * (time_s >= 6)), frames=34, **SLOW)
+    assert {point.gnss for point in flight.points[9:]} == {"rejected"}
+    assert flight.worst_sigmas < 3
+    assert flight.states[-1] == "f"
+
+
+def test_with_no_camera_a_receiver_only_guides_the_search(flown):
+    flight = flown(gnss=receiver(), camera=False, frames=12, fps=2, sway_deg=8, options={"start": None})
+    assert {point.gnss for point in flight.points} == {None}
+    assert flight.states[-1] == "f"
+    assert flight.worst_sigmas < 3
 
 
 @pytest.mark.parametrize(

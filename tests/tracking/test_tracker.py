@@ -8,7 +8,9 @@ import pytest
 from rasterio import Affine
 
 from navmatch import Alignment, InputError, Locator, Prior, Tracker, open_dem
+from navmatch.core.geo import moved
 from navmatch.core.results import Reason
+from navmatch.simulation.flight import Flight, miss_m
 from navmatch.tracking.fixes import corrector
 
 
@@ -157,3 +159,38 @@ def test_time_must_advance(reference):
     assert tracker.update(1.0, None).state == "lost"
     with pytest.raises(InputError, match="backwards"):
         tracker.update(0.5, None)
+
+
+def test_one_match_does_not_move_a_track_however_strong(flown, monkeypatch):
+    search_map, lies = corrector.search_map, []
+
+    def lying(*values):
+        match = search_map(*values)
+        if not lies:
+            return match
+        lon, lat = moved(np.array([match.fix.lon, match.fix.lat]), np.array([lies.pop(), 0]))
+        return replace(match, fix=replace(match.fix, lon=lon, lat=lat))
+
+    def gap(index, shots):
+        if index == 12:
+            lies.append(60)
+        return replace(shots[index], visible=None) if 10 <= index < 13 else shots[index]
+
+    monkeypatch.setattr(corrector, "search_map", lying)
+    flight = flown(gap, frames=28, fps=2)
+    assert not lies
+    assert np.nanmax(flight.misses_m) < 10
+    assert flight.states[-1] == "f"
+
+
+@pytest.mark.parametrize("jump_s", [-0.5 + 1e-6, 100, 1.8e9])
+def test_frames_stamped_in_a_burst_or_after_a_clock_jump_are_fixed(reference, flown, jump_s):
+    shots = flown(frames=14, fps=2).shots
+    times_s = [shot.time_s + jump_s * (index > 2) for index, shot in enumerate(shots)]
+    tracker = Tracker(Locator(reference, camera=Flight(span_px=200, side_px=200).camera))
+    points = [
+        tracker.update(time_s, shot.visible, prior=shot.telemetry) for time_s, shot in zip(times_s, shots, strict=True)
+    ]
+    assert points[-1].state == "fixed"
+    assert np.isfinite(points[-1].acceleration_sigma_m_s2)
+    assert miss_m(points[-1], shots[-1].lon_lat) < 10

@@ -11,8 +11,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from navmatch.core.gnss import Gnss
-from navmatch.tracking.estimator.measurements import receivers_innovation, with_receiver
-from navmatch.tracking.estimator.state import POSITION, Estimate
+from navmatch.tracking.estimator.measurements import MapFix, receivers_innovation, with_fix, with_receiver
+from navmatch.tracking.estimator.state import COMPASS, DIRECTION, HEIGHT_BIAS, POSITION, VELOCITY, Estimate
+from navmatch.tracking.odometry.motion import UNKNOWN_SPEED_M_S
 from navmatch.tracking.points import GnssStatus
 
 
@@ -45,6 +46,7 @@ class FilterBank:
     copied_s: float = -math.inf
     miss_m: float = 0.0
     resets: int = 0
+    mapped: bool = False  # whether the map has given a fix
 
     @property
     def receiver_in_use(self) -> bool:
@@ -64,6 +66,9 @@ class FilterBank:
         camera_only = change(self.camera_only) if self.camera_only else None
         return replace(self, flown=change(self.flown), camera_only=camera_only, copies=tuple(map(change, self.copies)))
 
+    def with_fix(self, fix: MapFix) -> "FilterBank":
+        return replace(self.each(lambda estimate: with_fix(estimate, fix)), mapped=True)
+
     def with_receiver(self, gnss: Gnss | None) -> "FilterBank":
         if gnss is None:
             long_silent = self.flown.time_s - self.heard_s > CHECKS.copies * CHECKS.copy_every_s
@@ -76,7 +81,8 @@ class FilterBank:
             wait_s = {"used": 0, "checking": CHECKS.check_s, "rejected": CHECKS.check_after_alarm_s}[heard.status]
             return heard._taken(gnss, heard.heard_s - self.heard_s) if lasted_s >= wait_s else heard
         if chi_squared > CHECKS.alarm and lasted_s >= CHECKS.alarm_after_s and heard.status != "rejected":
-            return heard._alarmed(gnss, self.camera_only)
+            was_used = math.isfinite(self.copied_s)
+            return heard._restarted(gnss) if was_used and not self.mapped else heard._alarmed(gnss, self.camera_only)
         return heard
 
     def _first(self, gnss: Gnss) -> "FilterBank":
@@ -89,6 +95,13 @@ class FilterBank:
             start = start.placed(gnss.lon, gnss.lat, CHECKS.first_sigma_m)
         return replace(self, flown=start, camera_only=start, agreeing=True, heard_s=start.time_s)._taken(gnss, 1.0)
 
+    def _restarted(self, gnss: Gnss) -> "FilterBank":
+        """Until the map has given a fix, a wrong compass or height is likelier than a wrong receiver."""
+        start = self.flown.placed(gnss.lon, gnss.lat, CHECKS.first_sigma_m).reset(VELOCITY, UNKNOWN_SPEED_M_S, 0)
+        start = start.reset(DIRECTION, math.sqrt(0.5), 0).reset(COMPASS, 10, 0)
+        start = start.at_height(start.scale, 1).reset(HEIGHT_BIAS, 10, 0)
+        return FilterBank(start, resets=self.resets + 1)._first(gnss)
+
     def _heard(self, gnss: Gnss, camera_only: Estimate) -> tuple["FilterBank", float]:
         """With the reading noted; and its chi-squared against the estimate that it fits worst."""
         time_s = self.flown.time_s
@@ -97,6 +110,8 @@ class FilterBank:
         resumed = time_s - self.heard_s > CHECKS.gap_s
         status = "checking" if resumed and self.status == "used" else self.status
         agreeing = worst.chi_squared < (CHECKS.alarm if status == "used" else CHECKS.agrees)
+        if status == "rejected" and self.mapped and self.flown.sigma(POSITION) > CHECKS.vague_m:
+            agreeing = False  # a blind camera clears no receiver
         since_s = time_s if resumed or agreeing != self.agreeing else self.since_s
         heard = replace(self, status=status, agreeing=agreeing, since_s=since_s, heard_s=time_s)
         return replace(heard, miss_m=math.hypot(*worst.miss)), worst.chi_squared

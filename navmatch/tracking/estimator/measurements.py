@@ -16,6 +16,7 @@ from navmatch.tracking.estimator.state import (
     COMPASS,
     DIRECTION,
     HEIGHT_BIAS,
+    POSITION,
     RECEIVER,
     SCALE,
     STATES,
@@ -105,7 +106,7 @@ def with_fix(estimate: Estimate, fix: MapFix) -> Estimate:
     if not _scale(estimate, fix).passes_gate:
         estimate = estimate.at_height(fix.scale, 1).reset(HEIGHT_BIAS, 10, 0)
     estimate = _scale(estimate, fix).applied()
-    if estimate.origin is None or not _position(estimate, fix).passes_gate:
+    if estimate.origin is None or estimate.sigma(POSITION) > UNKNOWN_M or not _position(estimate, fix).passes_gate:
         estimate = estimate.placed(fix.lon, fix.lat, UNKNOWN_M)
     return with_odometrys_velocity(_position(estimate, fix).applied())
 

@@ -43,6 +43,8 @@ class Corrector:
         self._locator = locator.without_camera()
         self._worker = ThreadPoolExecutor(1, "navmatch-search") if background else None
         self._start_radius_m = start_radius_m
+        areas_m2 = (math.prod(plane.sheet.size) * plane.gsd_m**2 for plane in locator.reference.planes)
+        self._map_side_m = math.sqrt(sum(areas_m2))
         self._pending: Pending | None = None
         self._hypothesis: Hypothesis | None = None
         self._believed: Believed | None = None  # while no search since has failed
@@ -105,10 +107,13 @@ class Corrector:
         if self.schedule.fixed_s is None:
             largest_m = max(largest_m, self._start_radius_m + span_m)
         reachable_m = self.schedule.reachable_m(bank, guide)
+        scope = Scope()
+        if self._hypothesis is None:
+            scope = self.schedule.next_scope(guide, reachable_m, largest_m, self._map_side_m)
         search = Search(
             pieces=tuple(run.pieces.kept),
             guide=self._hypothesis.estimate if self._hypothesis else guide,
-            scope=Scope() if self._hypothesis else self.schedule.next_scope(guide, reachable_m, largest_m),
+            scope=scope,
             span=run.span,
             tilt_rad=run.tilt_rad,
             reachable_m=reachable_m,
@@ -168,7 +173,7 @@ class Corrector:
         self._hypothesis = None
         self.schedule = Schedule(run.time_s, run.pieces.kept[-1])
         self.reason = "searching"
-        return bank.each(lambda estimate: with_fix(estimate, fix))
+        return bank.with_fix(fix)
 
 
 def _distance_m(guide: Estimate, fix: MapFix) -> float:

@@ -17,12 +17,13 @@ class Hypothesis:
     nats: float
     jumps: bool  # it contradicts a track
     frames: int  # that agree with it, by the map or by odometry
+    matches: int = 1
     misses: int = 0
 
     @property
     def convincing(self) -> bool:
         if self.jumps:
-            return self.nats >= FIXES.jump_nats and self.frames >= FIXES.jump_frames
+            return self.nats >= FIXES.jump_nats and self.frames >= FIXES.jump_frames and self.matches > 1
         return self.nats >= FIXES.begin_nats and self.frames >= FIXES.begin_frames
 
     def joined(self, match: Match, run: Run) -> "Hypothesis":
@@ -35,6 +36,7 @@ class Hypothesis:
             nats=max(summed, match.margin_nats - FIXES.narrow_nats),
             jumps=self.jumps,
             frames=self.frames if run is self.run else self.frames + 1,
+            matches=self.matches + 1,
         )
 
     def missed(self) -> "Hypothesis | None":

@@ -43,7 +43,7 @@ class Schedule:
         doubted_s = max(0.0, guide.time_s - self.fixed_s - FIXES.doubt_after_s)
         return max(2.5 * guide.sigma(POSITION), self._unseen_m) + FIXES.doubt_m_s * doubted_s
 
-    def next_scope(self, guide: Estimate, reachable_m: float, largest_m: float) -> Scope:
+    def next_scope(self, guide: Estimate, reachable_m: float, largest_m: float, map_side_m: float) -> Scope:
         uncertainty = self._uncertainty
         uncertainty.scale_steps = round(math.log(1 + 1.5 * guide.scale_error) / math.log(FIXES.scale_step) + 0.2)
         uncertainty.wide = reachable_m > 3 * guide.sigma(POSITION)
@@ -54,6 +54,7 @@ class Schedule:
         if self._ground_repeats:  # the ground here fits, so there is no cause to look elsewhere
             uncertainty.wide = False
             uncertainty.radii = 0
+        uncertainty.past_the_map = self.fixed_s is not None and uncertainty.radii > 1 and reachable_m > map_side_m
         scope, self._unfinished = self._unfinished, None
         return scope or next(self._scopes)
 

@@ -100,7 +100,8 @@ def _prior(search: Search, mosaic: Overhead, scale: float) -> Prior:
     scale_error = math.sqrt(FIXES.scale_step) - 1
     if scope.scale_steps == 0:
         scale_error = min(max(LEAST_SCALE_ERROR, 2.5 * guide.scale_error), scale_error)
-    lat, lon, radius_m = (None, None, None) if guide.origin is None else _circle(search, mosaic, scale, any_heading)
+    anywhere = guide.origin is None or scope.whole_map
+    lat, lon, radius_m = (None, None, None) if anywhere else _circle(search, mosaic, scale, any_heading)
     return Prior(
         lat=lat,
         lon=lon,

@@ -20,6 +20,7 @@ class Scope:
     wide: bool = False  # any heading, and wherever the aircraft can have got to, rather than where it is expected
     scale_steps: int = 0  # from the expected scale
     offset: complex = 0j  # north and east, in radii of the largest search
+    whole_map: bool = False
 
     @property
     def as_expected(self) -> bool:
@@ -33,6 +34,7 @@ class Uncertainty:
     scale_steps: int = 0  # each way
     radii: float = 0.0  # of the largest search, to where the aircraft can have got to
     wide: bool = False  # whether that, or a wrong heading, lies past the usual search
+    past_the_map: bool = False  # whether the whole map is the smaller area to search
 
 
 def scopes(uncertainty: Uncertainty) -> Iterator[Scope]:
@@ -61,6 +63,9 @@ def _others(uncertainty: Uncertainty) -> Iterator[Scope]:
     for steps in range(1, min(uncertainty.scale_steps, FIXES.most_scale_steps) + 1):
         yield Scope(scale_steps=steps)
         yield Scope(scale_steps=-steps)
+    if uncertainty.past_the_map:
+        yield Scope(wide=True, whole_map=True)
+        return
     for ring in count(1):
         for offset in _ring(ring):
             if 1.5 * ring - 0.5 > uncertainty.radii:

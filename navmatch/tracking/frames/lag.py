@@ -40,7 +40,7 @@ class Lag:
 
 def _field(picture: Picture) -> Array:
     factor = FIELD_PX / max(picture.size)
-    size = round(picture.size[0] * factor), round(picture.size[1] * factor)
+    size = max(8, round(picture.size[0] * factor)), max(8, round(picture.size[1] * factor))
     field = edge_field(Picture.of(resize(picture.with_nan(), size)))
     field = field - cv2.blur(field, (9, 9))
     return np.asarray(field / np.float32(cv2.norm(field) + 1e-9))
