@@ -21,7 +21,7 @@ from navmatch.io.rasters import infrared_band, open_raster, palette_of, public_n
 from navmatch.maps.cache import Cache
 from navmatch.maps.damage import MEND, Damage, check_digest, missing_tile
 from navmatch.maps.header import Header, georeference_of, raster_identity
-from navmatch.maps.sheet import Box, Part, doubled, no_data
+from navmatch.maps.sheet import Box, Part, doubled, halved, no_data
 from navmatch.maps.sparse import data_boxes, islands
 
 OPEN_FILES = 48
@@ -185,7 +185,10 @@ class RasterSheet(Part):
             if self._damage is None or self._files.is_closed:
                 raise
             self._damage.add(error)
+        if shrink == 1 or self._header.in_library:  # a library's tile is refused whole, by its digest
             return no_data(box)
+        # One bad block fails a whole read, and a file that is cut short often loses its overviews first.
+        return halved(self.window(doubled(box), shrink // 2, clock))
 
     def file_at(self, pixel: Array, reach_px: float) -> tuple[Path, Array]:
         return self.path, shift(*self._origin)

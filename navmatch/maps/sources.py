@@ -36,7 +36,7 @@ class Sources:
         if is_library(path):
             return self.library(read_manifest(path))
         if url_of(path) or not path.is_dir():
-            return self._file(path, None)  # a lone raster has no other tiles to go on with
+            return self._file(path)
         return self._folder(path)
 
     def library(self, manifest: Manifest) -> list[Part]:
@@ -48,11 +48,11 @@ class Sources:
             tiles.close()
         self._pixels.clear()
 
-    def _file(self, path: Path, damage: Damage | None) -> list[Part]:
+    def _file(self, path: Path) -> list[Part]:
         if path.suffix.lower() == ".mbtiles" and not url_of(path):
             tiles = MBTiles(path)
             return self._tiles(tiles, layout_by_seams(tiles) or TMS)
-        return raster_sheets(self.files.header(path), self.files, self._pixels, damage)
+        return raster_sheets(self.files.header(path), self.files, self._pixels, self._damage)
 
     def _tiles(self, tiles: TileSet, layout: Layout) -> list[Part]:
         self._tile_sets.append(tiles)
@@ -83,7 +83,7 @@ class Sources:
     def _rasters(self, folder: Path, paths: list[Path]) -> list[Part]:
         parts = []
         for path in paths:
-            found = self._file(path, self._damage)
+            found = self._file(path)
             if found[0].georeference:
                 parts += found
             elif path.suffix.lower() in RASTERS:  # unlike a picture, it would be a hole in the map
