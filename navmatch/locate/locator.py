@@ -32,7 +32,7 @@ from navmatch.pose.level import Levelled, Levelling
 from navmatch.pose.priors import expected_view
 
 DEFAULT_FUSION = "resnet34-nav"
-MAX_DIAGNOSIS_PX = 4e6  # of the map; over more, a search without one of its priors would take many seconds
+NO_PRIORS_FAULT = (Reason.NO_TEXTURE, Reason.AMBIGUOUS)
 OUT_OF_TIME = NoFix(Reason.OUT_OF_TIME, "The deadline came before an answer was verified.")
 ALL_NODATA = NoFix(Reason.NOT_ON_MAP, "The map is all nodata within the radius of the position prior.")
 SAME_FRAMES = "the infrared frame has the same pixels as the live one, so only the live one is used"
@@ -230,24 +230,19 @@ class Locator:
         )
 
     def _diagnosed(self, refusal: NoFix, request: Request, prior: Prior) -> NoFix:
-        if refusal.reason is Reason.NO_TEXTURE or not self.reference.georeferenced:
+        if refusal.contradicted_priors or refusal.reason in NO_PRIORS_FAULT or not self.reference.georeferenced:
             return refusal
-        try:
-            named = wrong_prior(prior, partial(self._probe, request))
-        except OutOfTime:
-            return refusal
+        named = wrong_prior(prior, partial(self._probe, request))
         return refusal if named is None else named
 
     def _probe(self, request: Request, prior: Prior) -> Fix | None:
         search = self._plan(request, prior)
-        if isinstance(search, NoFix):
-            return None
-        if sum(area.size_m2 / area.plane.gsd_m**2 for area in search.areas) > MAX_DIAGNOSIS_PX:
+        quick = None if isinstance(search, NoFix) else plan.for_diagnosis(search, request.view_size)
+        if quick is None:
             return None
         try:
-            quick = replace(search, thorough=False)
             return self._first_within_priors(self._diagnosis_finder, request, prior, quick, brief=True) or None
-        except InputError:  # too large a search, which the user did not ask for
+        except (InputError, OutOfTime):  # too large a search, which the user did not ask for
             return None
 
     def _noted(self, result: Fix | NoFix, notes: list[str]) -> Fix | NoFix:

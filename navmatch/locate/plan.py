@@ -19,6 +19,11 @@ WIDENING = 3.0  # times the stated error
 HEADING_SLACK_DEG = 1.5
 SCALE_SLACK = 0.02
 MIN_SPAN_PX = 40  # of the map, along the frame's long side
+# A search for a wrong prior, in map pixels. Its cost is that of preparing the map at the finest scale that it tries.
+DIAGNOSIS_SPAN_PX = 128  # frames that span less seldom match, and looking for them would double the cost
+DIAGNOSIS_FRAMES = 90  # the most squares of the frame's span that it covers; a larger map raises the least span
+MAX_DIAGNOSIS_PX = 4e6
+MAX_SCALE_DIAGNOSIS_PX = 25e6
 
 
 def first_search(reference: ReferenceMap, view: ExpectedView, size: Size) -> Search | NoFix:
@@ -47,7 +52,7 @@ def _off_the_map(reference: ReferenceMap, lat: float, lon: float, radius_m: floa
     message = f"The position prior {lat:.5f}, {lon:.5f} is more than {radius_m:g} m off the map."
     if abs(lon) <= 90 and _near(reference, np.array([lat, lon]), radius_m):
         message += " It would be on it if latitude and longitude were swapped."
-    return NoFix(Reason.OUTSIDE_PRIORS, message)
+    return NoFix(Reason.OUTSIDE_PRIORS, message, contradicted_priors=("position",))
 
 
 def _near(reference: ReferenceMap, lon_lat: Array, radius_m: float) -> list[Area]:
@@ -82,6 +87,21 @@ def later_searches(first: Search, exhaustive: bool) -> list[Search]:
         if exhaustive:
             searches.append(Search(first.areas))
     return searches
+
+
+def for_diagnosis(search: Search, size: Size) -> Search | None:
+    """A quick form of a search that has lost a prior, without its finest scales. None where it would not be quick."""
+    quick = replace(search, thorough=False)
+    area_px = sum(area.size_m2 / area.plane.gsd_m**2 for area in search.areas)
+    if search.gsd_m is not None or len(search.areas) != 1:
+        return quick if area_px <= MAX_DIAGNOSIS_PX else None
+    if area_px > MAX_SCALE_DIAGNOSIS_PX:
+        return None
+    [area] = search.areas
+    span_px = max(DIAGNOSIS_SPAN_PX, math.sqrt(area_px / DIAGNOSIS_FRAMES))
+    finest_m = span_px * area.plane.gsd_m / max(size)
+    coarsest_m = max(search.gsd_range_m(area, size)[1], finest_m)
+    return replace(quick, gsd_m=math.sqrt(finest_m * coarsest_m), scale_error=math.sqrt(coarsest_m / finest_m) - 1)
 
 
 def _widened(scale_error: float) -> float:

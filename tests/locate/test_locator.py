@@ -213,6 +213,20 @@ def test_a_diagnosis_names_a_wrong_position_and_blames_no_prior_for_another_plac
     assert locator.locate(other_scene[100:340, 200:488, :3], prior=prior, diagnose=True).reason == Reason.NOT_ON_MAP
 
 
+def test_a_wrong_scale_is_named_on_a_map_of_many_megapixels(raster, scene):
+    large = cv2.resize(scene[..., :3], None, fx=3, fy=3, interpolation=cv2.INTER_CUBIC)
+    with navmatch.open_map(raster("large.tif", large)) as reference:
+        prior = Prior(heading_deg=0, gsd_m=6)
+        refusal = Locator(reference, "dense").locate(scene[200:440, 300:588, :3], prior=prior, diagnose=True)
+    assert "fits the map at 1.5 m a pixel" in refusal.message
+
+
+def test_a_diagnosis_keeps_the_hint_that_latitude_and_longitude_are_swapped(world, reference):
+    lon, lat = world.lon_lat(100, 330)
+    refusal = Locator(reference).locate(world.visible(), prior=Prior(lat=lon, lon=lat), diagnose=True)
+    assert "swapped" in refusal.message and refusal.contradicted_priors == ("position",)
+
+
 def test_one_picture_given_as_both_frames_is_named_and_not_fused(world, reference, caplog):
     fix = Locator(reference, "dense").locate(world.visible(), world.visible(), PRIOR)
     assert (fix.fusion, fix.sensors) == (None, ("live",))
