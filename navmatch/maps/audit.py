@@ -10,6 +10,7 @@ from navmatch.maps.cache import Cache
 from navmatch.maps.damage import MEND, Damage, check_digest
 from navmatch.maps.manifest import UNFINISHED, is_library, read_manifest
 from navmatch.maps.pieces import boxes_touched
+from navmatch.maps.raster import RasterSheet
 from navmatch.maps.sheet import Part
 from navmatch.maps.sources import Sources
 from navmatch.maps.store import Store
@@ -57,13 +58,23 @@ class Audit:
 
     def _add_parts(self, parts: list[Part]) -> None:
         for part in parts:
-            self._checks += [partial(part.read, box, 1, Clock()) for box in boxes_touched(part.data_boxes, part.size)]
+            for shrink in _shrinks(part):
+                boxes = boxes_touched(part.data_boxes / shrink, (part.size[0] // shrink, part.size[1] // shrink))
+                self._checks += [partial(part.read, box, shrink, Clock()) for box in boxes]
 
     def _noting(self, check: Callable[[], object]) -> None:
         try:
             check()
         except InputError as error:
             self._damage.add(error)
+
+
+def _shrinks(part: Part) -> list[int]:
+    """Full size, and those at which a search reads a raster's overviews, which often lie at the file's end."""
+    if not isinstance(part, RasterSheet) or part.coarsest_overview == 1:
+        return [1]
+    most = min(2 * part.coarsest_overview, *part.size)
+    return [1 << power for power in range(most.bit_length()) if power != 1]  # half size is read from full size
 
 
 def _check_features(store: Store, path: Path) -> None:

@@ -171,6 +171,7 @@ class RasterSheet(Part):
             georeference = georeference.window(origin, size)
         super().__init__(public_name(header.path), size, georeference, pixels)
         self.dtype = header.dtype
+        self.coarsest_overview = header.coarsest_overview
         self.most_shrink = MOST_SHRINK * header.coarsest_overview
         self.may_have_collars = not header.in_library  # they were masked when it was built
         self._header = header

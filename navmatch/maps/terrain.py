@@ -53,14 +53,13 @@ class Terrain:
         self._open: LRUCache[Path, Heights] = LRUCache(OPEN_FILES)
         self._unreadable: set[Path] = set()
         self._lock = threading.Lock()
-        self._damage: Damage | None = damage or Damage()
+        self._damage = damage or Damage()
         if is_library(path):
             files = list(_library_files(path, manifest or read_manifest(path)))
         elif not url_of(path) and path.is_dir():
             files = list(self._folder_files(path))
         else:
             files = [self._examined(path)]
-            self._damage = None  # a lone file has no others to go on with
         if not files:
             raise InputError(f"{path}: holds no elevation tiles, such as .hgt files or GeoTIFFs of heights")
         self.files = sorted(files, key=lambda file: round(np.log(file.gsd_m), 1))
@@ -116,8 +115,6 @@ class Terrain:
                 if file.path not in self._unreadable:
                     return self.opened(file).at(lon_lat)
             except InputError as error:
-                if self._damage is None:
-                    raise
                 self._unreadable.add(file.path)
                 self._damage.add(error)
         return np.full(len(lon_lat), np.nan)

@@ -144,6 +144,29 @@ def test_a_flight_goes_on_past_a_bad_tile(built, world, run, tmp_path):
     assert [line["state"] for line in outcome.json][2:] == ["fixed", "fixed"]
 
 
+def test_a_flight_goes_on_past_the_end_of_a_truncated_raster(raster, scene, world, run, tmp_path):
+    path = raster("cut.tif", scene[..., :3])
+    path.write_bytes(path.read_bytes()[: int(0.85 * path.stat().st_size)])
+    (tmp_path / "frames").mkdir()
+    for number in range(4):
+        Image.fromarray(world.visible(280 - 8 * number, 260)).save(tmp_path / f"frames/{number}.png")
+    outcome = run("track", tmp_path / "frames", path, "--fps", 1, "--gsd", 0.4, "--heading", 40, "--threads", 1)
+    assert outcome.status == 0 and outcome.err.count("cut.tif") == 1
+    assert outcome.json[-1]["state"] == "fixed"
+
+
+def test_lost_overviews_are_found_by_verify_and_leave_no_gap(raster, scene, run):
+    path = raster("cut.tif", scene[..., :3], tiled=True, compress="deflate")
+    with rasterio.open(path, "r+") as file:
+        file.build_overviews([2, 4, 8])
+    assert run("map", "verify", path).status == 0
+    path.write_bytes(path.read_bytes()[:-2000])
+    assert run("map", "verify", path).status == 2
+    with navmatch.open_map(path) as reference:
+        coarse = reference.sheets[0].window((0, 0, 96, 80), 8, Clock())
+        assert np.isfinite(coarse).all() and reference.damage
+
+
 def test_damaged_features_are_worked_out_again(built, run):
     library, command = built
 
