@@ -238,6 +238,8 @@ def _counts(session: Session) -> str:
 def _finish(values: Values, review: Review, autopilot: Autopilot | None) -> bool:
     """Say how the flight went, and whether it did what was asked."""
     report(_counts(review.session))
+    if review.why_no_fix:
+        report(review.why_no_fix)
     rows = review.history.rows()
     if values["use_gps"] and len(rows) and not np.isfinite(rows["gnss_lon_lat"]).any():
         report("--use-gps had no effect: no frame had a GPS position")
@@ -256,6 +258,9 @@ def _finish(values: Values, review: Review, autopilot: Autopilot | None) -> bool
         click.echo("\n".join(summary[1:]), err=True)
     elif review.truth and review.history.count:
         report(f"{review.truth.path}: has no position at the time of any frame that is scored")
+    elif values["gps_until"] is not None and len(rows) and not review.scored(rows).any():
+        lasted_s = rows["time_s"][-1] - rows["time_s"][0]
+        report(f"nothing is scored: the flight ended after {lasted_s:.0f} s, before --gps-until withheld the GPS")
     _write_files(values, review)
     return succeeded
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from os import PathLike
 from typing import Protocol
 
+import numpy as np
 from typing_extensions import Self
 
 from navmatch.autopilot.autopilot import Autopilot
@@ -78,6 +79,7 @@ class Session:
         self._failed: set[int] = set()
         self._watchers: list[Callable[[Step], None]] = []
         self._mask = mask
+        self._terrain_missed = False
         self._given_until_s = gps_until_s
         self.gps_until_s = math.inf if use_gps else -math.inf  # on the points' clock
         self.states: Counter[str] = Counter()
@@ -153,10 +155,19 @@ class Session:
             image, mask = lens.unzoomed(image, mask, reading.magnification / self._zoom)
         point = self.tracker.update(time_s, image, infrared, reading.prior, mask, trusted)
         self.states[point.state] += 1
+        self._check_terrain(point)
         self._give(point, arrived_s - self._latency_s)
         for watcher in self._watchers:
             watcher(Step(point, image, infrared, reading.prior, reading.gnss))
         return point
+
+    def _check_terrain(self, point: TrackPoint) -> None:
+        terrain = self.locator.dem
+        if terrain is None or self._terrain_missed or point.state != "fixed" or point.altitude_m is not None:
+            return
+        if not terrain.covers(np.array([point.lon, point.lat])):
+            self._terrain_missed = True
+            log.warning("%s: has no height under the aircraft, so the flight goes on without it there", terrain.path)
 
     def _give(self, point: TrackPoint, exposed_s: float) -> None:
         """An output that fails must not end the flight for the others."""

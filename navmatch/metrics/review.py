@@ -1,6 +1,7 @@
 """A flight, kept as it goes by, and scored against a truth."""
 
 import weakref
+from functools import cached_property
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from navmatch.flight import clocks
 from navmatch.flight.history import FIXED, History
 from navmatch.flight.session import Session
 from navmatch.io.telemetry import Telemetry
+from navmatch.metrics.inquest import Inquest
 from navmatch.metrics.track import TrackScore, score_track
 
 
@@ -28,6 +30,13 @@ class Review:
         self.history = History(with_frames)
         weakref.finalize(self, self.history.close)
         session.watch(self.history.add)
+        self._inquest = Inquest(session)
+        session.watch(self._inquest.add)
+
+    @cached_property
+    def why_no_fix(self) -> str | None:
+        """For a flight that has ended with no fix: the prior that was wrong, where a few more searches show one."""
+        return self._inquest.finding()
 
     def true_lon_lat(self, rows: Array) -> Array:
         if self.truth:

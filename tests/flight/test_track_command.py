@@ -180,3 +180,44 @@ def test_a_flight_goes_on_with_nowhere_to_keep_its_history(logged, given, monkey
         outcome = logged("frames", "--use-gps", "--report", "report.html")
     assert len(outcome.json) == 10
     assert outcome.err.count("the summary and the report end at 0.0 s") == 1
+
+
+def test_a_flight_with_no_fix_names_a_height_in_feet(logged, recording):
+    recording.write_log(height=328)
+    outcome = logged("frames", "--report", "report.html")
+    assert outcome.status == 1
+    assert "not 328. Is it in feet" in outcome.err
+    assert "not 328. Is it in feet" in Path("report.html").read_text()
+
+
+def test_a_flight_with_no_fix_names_a_start_that_is_off_the_map(logged, recording):
+    lon, lat = recording.lon_lat(0)
+    assert "latitude and longitude were swapped" in logged("frames", "--near", f"{lon},{lat}").err
+
+
+def test_a_flight_over_other_ground_blames_no_prior(logged):
+    for path in Path("frames").iterdir():
+        cv2.imwrite(str(path), cv2.imread(str(path))[:, ::-1])
+    outcome = logged("frames")
+    assert outcome.status == 1 and "prior" not in outcome.err
+
+
+def test_a_flight_that_ends_before_its_gps_does_says_why_it_has_no_score(logged, given):
+    assert "before --gps-until withheld the GPS" in logged("frames", "--gps-until", 30).err
+
+
+def test_an_elevation_model_that_misses_the_flight_is_named_once(logged, raster):
+    raster("small.tif", np.full((8, 8), 450, np.float32))
+    outcome = logged("frames", "--dem", "small.tif")
+    assert outcome.status == 0 and outcome.err.count("has no height under the aircraft") == 1
+
+
+def test_a_flight_goes_on_past_a_truncated_elevation_model(logged, raster):
+    terrain = raster("cut.tif", np.full((640, 768), 450, np.float32))
+    terrain.write_bytes(terrain.read_bytes()[:100_000])
+    outcome = logged("frames", "--dem", "cut.tif")
+    assert outcome.status == 0 and outcome.err.count("truncated") == 1
+
+
+def test_a_video_given_as_telemetry_is_named_as_one(track):
+    track("frames", "--telemetry", "flight.mp4").refused("flight.mp4", ".srt")

@@ -29,6 +29,10 @@ READERS: dict[str, Reader] = {
     ".tlog": read_tlog,
     ".ulg": read_ulog,
 }
+NOT_TELEMETRY = {
+    **dict.fromkeys((".mp4", ".mov", ".mkv", ".avi"), "is a video, and its telemetry is the .srt file beside it"),
+    **dict.fromkeys((".jpg", ".jpeg", ".png"), "is a picture, whose tags `match` and `track` read by themselves"),
+}
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +43,8 @@ def read_telemetry(path: str | PathLike[str], near_lat_lon: tuple[float, float] 
     `near_lat_lon` is roughly where the flight was. It settles which number is the latitude where a file does not say.
     """
     path = Path(path)
+    if path.suffix.lower() in NOT_TELEMETRY:
+        raise InputError(f"{path}: {NOT_TELEMETRY[path.suffix.lower()]}")
     reader = read_bag if is_bag(path) else READERS.get(path.suffix.lower(), read_telemetry_table)
     with np.errstate(all="ignore"):  # damaged numbers overflow, and are then left out
         telemetry = _without_idle_gimbal(reader(path, near_lat_lon))

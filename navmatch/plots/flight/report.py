@@ -78,6 +78,7 @@ def write_report(path: str | PathLike[str], review: Review) -> None:
         truth_name=review.truth_name(),
         scored_from_s=float(shown_times_s[review.scored(rows)][0]) if score and score.frames < len(rows) else None,
         findings=[(finding, _stretches(finding.spans, shown_times_s)) for finding in diagnosis.findings()],
+        why_no_fix=review.why_no_fix,
         used_gnss=bool(rows["gnss"].any()),
         disagreement=_disagreement(rows, shown_times_s),
         learnt=learnt_facts(review.session),
