@@ -204,7 +204,7 @@ def test_features_of_ones_own_are_used_with_their_calibration(run, sample):
 
 
 def test_a_refusal_on_a_damaged_map_is_an_error(run, sample):
-    assert run("map", "build", "ref.tif", "-o", "library").status == 0
+    assert run("map", "build", "ref.tif", "-o", "library", "--no-features").status == 0
     for tile in Path("library").rglob("*.tif"):
         tile.write_bytes(tile.read_bytes()[:2000])
     run("match", "live.png", "library", *PRIORS).refused("library", "map build")
