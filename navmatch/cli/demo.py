@@ -20,7 +20,7 @@ NOTE = "SYNTHETIC.txt"
 
 @click.command("demo", epilog="Example: navmatch demo --flight")
 @click.option("-o", "--output", type=options.PATH, default="navmatch-demo", metavar="FOLDER", show_default=True)
-@click.option("--flight", is_flag=True, help="Fly a route over hills and through cloud, and track it.")
+@click.option("--flight", is_flag=True, help="Fly a route over hills, and track it.")
 def command(output: Path, flight: bool) -> int:
     """Generate a scene, and locate a dark, turned pair of frames on it. Nothing is downloaded."""
     make_folder(output)
