@@ -122,7 +122,8 @@ class Tracker:
 
         point = self._point(bank, fault, instruments)
         if gnss:
-            point = replace(point, gnss=bank.status, gnss_miss_m=bank.miss_m)
+            compared = bank.mapped or bank.status != "used"
+            point = replace(point, gnss=bank.status, gnss_miss_m=bank.miss_m if compared else None)
         return replace(point, time_ms=round(1000 * (perf_counter() - started_s), 2))
 
     @property

@@ -101,6 +101,7 @@ def test_before_any_fix_a_guess_does_not_displace_the_receiver(flown, monkeypatc
     flight = flown(change, receiver(off_m), frames=16, options={"start": None}, **SLOW)
     assert {point.gnss for point in flight.points} == {"used"}
     assert flight.misses_m[-5:].max() < 4
+    assert flight.points[-1].gnss_miss_m is None
 
 
 def test_cloud_does_not_clear_a_rejected_receiver(flown):

@@ -108,5 +108,6 @@ def mosaic_of(tiles: Sequence[Tile], reach: float) -> Overhead:
         placed = cv2.warpAffine(planes, np.array([[factor, 0, x], [0, factor, y]]), size)
         sums[..., : placed.shape[2]] += placed[..., : sums.shape[2]]
     weights = sums[..., 1::2]
-    weights = np.where(weights > FAINTEST * np.median(weights[weights > 0]), weights, np.float32(np.nan))
+    usual = np.median(weights[weights > 0]) if weights.any() else 0
+    weights = np.where(weights > FAINTEST * usual, weights, np.float32(np.nan))
     return Overhead(sums[..., ::2] / weights, complex(top, left), cell)
