@@ -13,14 +13,17 @@ RGB = np.random.default_rng(0).integers(0, 256, (40, 60, 3), np.uint8)
 def test_lossless_files_read_as_pillow_reads_them(tmp_path, name, mode):
     image = Image.fromarray(RGB).convert(mode)
     image.save(tmp_path / name, lossless=True)
-    assert np.array_equal(read_image(tmp_path / name)[..., :3], image.convert("RGB"))
+    rounding = 1 if (name, mode) == ("a.tif", "P") else 0  # older GDAL scales a TIFF's 16-bit palette by 257, not 256
+    assert np.allclose(read_image(tmp_path / name)[..., :3], np.asarray(image.convert("RGB")), rtol=0, atol=rounding)
 
 
 @pytest.mark.parametrize(("name", "dtype"), [("a.png", np.uint16), ("a.tif", np.uint16), ("a.tif", np.float32)])
 def test_deep_pixels_keep_their_values(tmp_path, name, dtype):
     counts = 7400 + RGB.astype(dtype)
     for image, stored in ((counts[..., 0], counts[..., 0]), (counts, counts[..., ::-1])):
-        cv2.imwrite(tmp_path / name, stored)
+        # By default, OpenCV 4.12 writes three planes of floats with a loss.
+        lossless = [cv2.IMWRITE_TIFF_COMPRESSION, 1] if name == "a.tif" else []
+        cv2.imwrite(tmp_path / name, stored, lossless)
         assert np.array_equal(read_image(tmp_path / name), image)
 
 
