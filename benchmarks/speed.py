@@ -142,7 +142,8 @@ def track(folder, times):
 
     def call():
         tracker = navmatch.Tracker(locator, prior)
-        assert [tracker.update(index / 5, *read(each)) for index, each in enumerate(frames)][-1].fix
+        points = [tracker.update(index / 5, *read(each)) for index, each in enumerate(frames)]
+        assert points[-1].state == "fixed"
 
     command = ["track", folder / "frames", path, "--fps", 5, "--heading", HEADING_DEG, "--gsd", prior.gsd_m]
     return Job(f"{len(frames)} frames", command, "stock SIFT", partial(stock_sift(pixels), *frames), call)
@@ -286,20 +287,19 @@ def median_ms(call, before=lambda: None):
 
 
 def measure(scratch, names):
-    print(machine(), "\n\n| Feature | Input | Command | Its peak | Python | Baseline |\n|---|---|---|---|---|---|")
+    print(machine(), end="\n\n")
+    print("| Feature | Input | Command, s | Its peak, MB | Python, ms | Baseline, ms | The baseline is |")
+    print("|---|---|---|---|---|---|---|")
     for name in names or FEATURES:
-        rows = []
         for times in (1, 10):
             shutil.rmtree(folder := scratch / "input", ignore_errors=True)
             folder.mkdir(parents=True)
             job = FEATURES[name](folder, times)
             _, seconds, megabytes = process(*NAVMATCH, *job.command)
             python_ms = median_ms(job.call or partial(in_this_process, job.command), job.before)
-            rows.append((job.size, f"{seconds:.1f}", f"{megabytes:.0f}", f"{python_ms:,.0f}", median_ms(job.baseline)))
-        size, seconds, megabytes, python_ms = ("; ".join(pair) for pair in list(zip(*rows, strict=True))[:4])
-        baseline = f"{rows[0][4]:,.0f}; {rows[1][4]:,.0f} ms: {job.baseline_name}"
-        command = " ".join(word for word in job.command[:2] if isinstance(word, str))
-        print(f"| `{command}` | {size} | {seconds} s | {megabytes} MB | {python_ms} ms | {baseline} |", flush=True)
+            command = " ".join(word for word in job.command[:2] if isinstance(word, str))
+            figures = f"{seconds:.1f} | {megabytes:.0f} | {python_ms:,.0f} | {median_ms(job.baseline):,.0f}"
+            print(f"| `{command}` | {job.size} | {figures} | {job.baseline_name} |", flush=True)
 
 
 if __name__ == "__main__":
