@@ -112,7 +112,7 @@ def test_what_is_detected_counts_for_nothing_in_a_fix(model, world, reference, m
     assert world.miss_m(locator.locate(frame, prior=prior)) < 1.5
     tracker = navmatch.Tracker(locator, prior)
     points = [tracker.update(step, np.roll(frame, step % 2, 0)) for step in range(4)]
-    assert world.miss_m(points[-1].fix) < 1.5
+    assert world.miss_m(points[-1]) < 1.5
 
 
 @pytest.mark.parametrize("command", [("match", "live.png", "ref.tif", "--ir", "ir.png"), ("batch", "cases.csv")])

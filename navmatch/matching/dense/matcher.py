@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from navmatch.core.clock import Clock
-from navmatch.core.geometry import centre, jacobian, scale_at
+from navmatch.core.geometry import centre, corners, jacobian, scale_at
 from navmatch.core.types import Array
 from navmatch.imagery.sources import Source
 from navmatch.maps import ReferenceMap
@@ -122,10 +122,12 @@ class DenseCandidate:
     def sharpen(self, first: Measured[Correlations]) -> Measured[Correlations] | None:
         pose = first.proposal.plane_from_frame
         pixel = self._pixel_in_map_px(pose)
-        change = jacobian(np.linalg.inv(self.peak.best_guess) @ pose, centre(self.source.size))
-        started_far = np.linalg.norm(change - np.eye(2), 2) > DENSE.rough_change
+        change = np.linalg.inv(self.peak.best_guess) @ pose
+        at_centre = jacobian(change, centre(self.source.size))
+        started_far = np.linalg.norm(at_centre - np.eye(2), 2) > DENSE.rough_change
+        bend = max(np.linalg.norm(jacobian(change, corner) - at_centre, 2) for corner in corners(self.source.size))
         within_radius = self.peak.area.centre_m is not None  # such a search is small, and leaves time
-        if not (started_far or within_radius or pixel > DENSE.rough_pixel):
+        if not (started_far or bend > DENSE.rough_bend or within_radius or pixel > DENSE.rough_pixel):
             return None
         frame_has_detail = 1.5 / self.factor > DENSE.coarse_pixel
         if frame_has_detail and pixel > DENSE.coarse_pixel:

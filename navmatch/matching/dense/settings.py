@@ -45,6 +45,7 @@ class DenseSettings:
     closer_zoom: float = 1.38  # at least; about twice the pixels
     max_side_px: float = 300  # past this, it costs time and gains nothing
     rough_change: float = 0.07  # of turn and scale together; a coarse pose this far off biases the first pass
+    rough_bend: float = 0.025  # the same at a corner, against the centre; the first pass finds only part of a tilt
     rough_pixel: float = 1.35  # our pixel in map pixels, past which precision is worth a second pass
     coarse_pixel: float = 2.8  # and past which that pass is made with more pixels
 
